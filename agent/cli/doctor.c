@@ -10,6 +10,7 @@
 #include "agent/cli/usage.h"
 #include "agent/process/family.h"
 #include "agent/process/probes.h"
+#include "agent/process/proc.h"
 #include "agent/ruby/vm.h"
 #include "agent/sampler/host.h"
 #include "agent/sampler/sampler.h"
@@ -49,7 +50,7 @@ static bool check_host(void)
 		{ host_check_btf, "kernel: has BTF", false },
 		{ host_check_capabilities, "capabilities: CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE",
 		  false },
-		{ family_check_proc, "/proc: shows this PID namespace", false },
+		{ proc_check, "/proc: shows this PID namespace", false },
 		{ check_loading, "BPF: the programs load, and perf timers open", true },
 	};
 	bool healthy = true;
@@ -101,7 +102,7 @@ static void list_probes(struct survey *survey, pid_t pid)
 static void check_process(struct survey *survey, pid_t pid)
 {
 	const struct memory memory = { .pid = pid };
-	g_autofree char *name = family_name(pid);
+	g_autofree char *name = proc_name(pid);
 	g_auto(ruby_binary_t) binary = { 0 };
 	g_autoptr(GError) error = NULL;
 	g_autoptr(ruby_vm_t) vm = ruby_binary_find(survey->finder, pid, &binary, &error)

@@ -14,6 +14,7 @@
 #include "agent/cli/usage.h"
 #include "agent/format/snapshot.h"
 #include "agent/process/family.h"
+#include "agent/process/proc.h"
 #include "agent/recording/recording.h"
 #include "agent/sampler/host.h"
 
@@ -116,7 +117,7 @@ static bool take_snapshot(const struct snapshot_options *options, GError **error
 		log_message("only %u threads are shown: give the --pid of one worker",
 			    TIMELINE_MAX_THREADS);
 
-	char *text = (options->json ? snapshot_as_json : snapshot_as_text)(profile, family_name);
+	char *text = (options->json ? snapshot_as_json : snapshot_as_text)(profile, proc_name);
 	g_autoptr(GBytes) bytes = g_bytes_new_take(text, strlen(text));
 
 	return file_write("-", bytes, FILE_UNSYNCED, error);

@@ -27,11 +27,6 @@ struct measure {
 	bool only_marker; // it is of another kind than the profile, and adds nothing to that
 };
 
-static inline bool measures_time(const struct profile_kind *kind)
-{
-	return kind == &profile_kind_cpu || kind == &profile_kind_wall;
-}
-
 struct collector;
 
 // Its first profile begins now.

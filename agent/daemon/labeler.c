@@ -4,7 +4,7 @@
 
 #include "agent/daemon/cgroup_scope.h"
 #include "agent/process/cgroup.h"
-#include "agent/process/family.h"
+#include "agent/process/proc.h"
 #include "agent/process/service_name.h"
 
 // Only leads to the pod, and is not kept.
@@ -34,11 +34,11 @@ static bool has_opted_out(const struct labeler *labeler, const struct container_
 const char *labeler_admit(void *context, pid_t pid, GArray **labels)
 {
 	const struct labeler *labeler = context;
-	g_autofree char *cgroups = family_read(pid, "cgroup");
+	g_autofree char *cgroups = proc_read(pid, "cgroup");
 	struct container_ids ids;
 
 	// Its last samples may still be on their way, and it stays what it was.
-	if (!cgroups || !family_is_running(pid))
+	if (!cgroups || !proc_is_running(pid))
 		return *labels ? NULL : "it has ended";
 	if (labeler->cgroup && !cgroup_scope_holds(labeler->cgroup, cgroups))
 		return "it is outside --cgroup";

@@ -5,7 +5,7 @@
 
 #include "agent/base/clock.h"
 #include "agent/daemon/state.h"
-#include "agent/process/family.h"
+#include "agent/process/proc.h"
 
 // By Prometheus's convention, the name says which kind a metric is.
 static void declare(GString *page, const char *name, const char *help)
@@ -103,7 +103,7 @@ static void put_requests(GString *page, struct request_stats stats)
 
 static uint64_t resident_bytes(void)
 {
-	g_autofree char *pages = family_read(getpid(), "statm");
+	g_autofree char *pages = proc_read(getpid(), "statm");
 	const char *second = pages ? strchr(pages, ' ') : NULL;
 
 	return second ? g_ascii_strtoull(second, NULL, 10) * getpagesize() : 0;

@@ -206,10 +206,8 @@ static json_t *thread_json(const struct profile *profile, const struct track *tr
 // The viewer takes a sample to last this long.
 static double interval_ms(const struct profile *profile)
 {
-	const bool is_known =
-		profile->period > 0 && strcmp(profile->kind->period.unit, "nanoseconds") == 0;
-
-	return is_known ? milliseconds(profile->period) : 1;
+	return profile->period > 0 && measures_time(profile->kind) ? milliseconds(profile->period)
+								   : 1;
 }
 
 static json_t *meta_json(const struct profile *profile)

@@ -11,6 +11,7 @@
 #include "agent/base/cleanup.h"
 #include "agent/base/clock.h"
 #include "agent/native/elf_file.h"
+#include "agent/process/proc.h"
 
 #define MAX_CPU_SECONDS 20
 #define MAX_SECONDS 120
@@ -56,23 +57,14 @@ static bool limit(int resource, rlim_t most)
 
 static rlim_t heap_bytes(void)
 {
-	g_autofree char *status = NULL;
-	const char *field = g_file_get_contents("/proc/self/status", &status, NULL, NULL)
-				    ? strstr(status, "VmData:")
-				    : NULL;
-
-	return field ? g_ascii_strtoull(field + strlen("VmData:"), NULL, 10) << 10 : 0;
+	return proc_status(getpid(), "VmData") << 10;
 }
 
 // Sockets and BPF links must end when the agent closes them.
 static void close_others(const struct digester *digester)
 {
-	g_autoptr(GDir) all = g_dir_open("/proc/self/fd", 0, NULL);
-	g_autoptr(GArray) fds = g_array_new(false, false, sizeof(int));
+	g_autoptr(GArray) fds = proc_list("/proc/self/fd");
 
-	for (const char *name; all && (name = g_dir_read_name(all));)
-		g_array_append_vals(fds, &(int){ (int)g_ascii_strtoll(name, NULL, 10) }, 1);
-	g_clear_pointer(&all, g_dir_close);
 	for (guint i = 0; i < fds->len; i++) {
 		const int fd = g_array_index(fds, int, i);
 

@@ -4,7 +4,7 @@
 
 #include "agent/base/clock.h"
 #include "agent/native/kernel.h"
-#include "agent/process/family.h"
+#include "agent/process/proc.h"
 
 // Threads are asked for one after another, and listing them for each would take their square.
 #define LIST_LIFETIME_NS (50 * NS_PER_MS)
@@ -38,7 +38,7 @@ void tasks_free(struct tasks *tasks)
 static char **read_task_file(pid_t pid, pid_t thread_id, const char *file, const char *separator)
 {
 	g_autofree char *name = g_strdup_printf("task/%d/%s", thread_id, file);
-	g_autofree char *text = family_read(pid, name);
+	g_autofree char *text = proc_read(pid, name);
 
 	return g_strsplit(text ? text : "", separator, 0);
 }
@@ -59,12 +59,11 @@ static bool read_registers(pid_t pid, struct sleeping_thread *thread)
 
 static void list(struct tasks *tasks, pid_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
-	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+	g_autoptr(GArray) ids = proc_list_threads(pid);
 
 	g_array_set_size(tasks->listed, 0);
-	for (const char *name; folder && (name = g_dir_read_name(folder));) {
-		struct sleeping_thread thread = { .id = g_ascii_strtoull(name, NULL, 10) };
+	for (guint i = 0; i < ids->len; i++) {
+		struct sleeping_thread thread = { .id = g_array_index(ids, pid_t, i) };
 
 		if (read_registers(pid, &thread))
 			g_array_append_val(tasks->listed, thread);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "agent/base/cleanup.h"
-#include "agent/base/file.h"
+#include "agent/base/file_cache.h"
 #include "agent/process/segments.h"
 
 #define NOTE_TYPE 3
@@ -22,8 +22,7 @@ struct note_addresses {
 };
 
 struct probe_finder {
-	GHashTable *files; // from a file's identity to its sites
-	size_t remembered;
+	struct file_cache files; // of arrays of sites
 };
 
 static void site_clear(void *data)
@@ -131,36 +130,31 @@ GArray *probes_read(int fd)
 	return sites;
 }
 
+static void *read_sites(int fd, const void *variant G_GNUC_UNUSED)
+{
+	return probes_read(fd);
+}
+
+static size_t weigh_sites(const void *sites)
+{
+	return 1 + ((const GArray *)sites)->len;
+}
+
 struct probe_finder *probe_finder_new(void)
 {
-	struct probe_finder *finder = g_new0(struct probe_finder, 1);
+	struct probe_finder *finder = g_new(struct probe_finder, 1);
 
-	finder->files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-					      (GDestroyNotify)g_array_unref);
+	finder->files = (struct file_cache){ .read = read_sites,
+					     .free = (GDestroyNotify)g_array_unref,
+					     .weigh = weigh_sites,
+					     .max_weight = MAX_REMEMBERED };
 	return finder;
 }
 
 void probe_finder_free(struct probe_finder *finder)
 {
-	g_hash_table_unref(finder->files);
+	file_cache_clear(&finder->files);
 	g_free(finder);
-}
-
-static const GArray *sites_of(struct probe_finder *finder, int fd)
-{
-	g_autofree char *identity = file_identity(fd);
-	GArray *sites = g_hash_table_lookup(finder->files, identity);
-
-	if (sites)
-		return sites;
-	if (finder->remembered >= MAX_REMEMBERED) {
-		g_hash_table_remove_all(finder->files);
-		finder->remembered = 0;
-	}
-	sites = probes_read(fd);
-	finder->remembered += 1 + sites->len;
-	g_hash_table_insert(finder->files, g_steal_pointer(&identity), sites);
-	return sites;
 }
 
 void probes_find(struct probe_finder *finder, pid_t pid,
@@ -173,7 +167,7 @@ void probes_find(struct probe_finder *finder, pid_t pid,
 	for (guint i = 0; mappings && i < mappings->len; i++) {
 		const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
 		AUTO_CLOSE int fd = mapping_open(pid, mapping);
-		const GArray *sites = fd >= 0 ? sites_of(finder, fd) : NULL;
+		const GArray *sites = fd >= 0 ? file_cache_get(&finder->files, fd, NULL) : NULL;
 
 		for (guint j = 0; sites && j < sites->len; j++) {
 			const struct probe_site *site = &g_array_index(sites, struct probe_site, j);

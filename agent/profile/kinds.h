@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define PROFILE_VALUES 2
 
@@ -23,6 +24,12 @@ extern const struct profile_kind profile_kind_wall;
 extern const struct profile_kind profile_kind_alloc;
 extern const struct profile_kind profile_kind_retained;
 extern const struct profile_kind profile_kind_events;
+
+// Whether its period is a time. Each sample asks, so the usual kind is spared the comparison.
+static inline bool measures_time(const struct profile_kind *kind)
+{
+	return kind == &profile_kind_cpu || strcmp(kind->period.unit, "nanoseconds") == 0;
+}
 
 bool profile_kind_has_values(const struct profile_kind *kind, const struct value_type *values,
 			     size_t count);

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "agent/base/cleanup.h"
-#include "agent/base/file.h"
-#include "agent/process/family.h"
+#include "agent/base/file_cache.h"
 #include "agent/process/maps.h"
+#include "agent/process/proc.h"
 #include "agent/process/segments.h"
 
 #define MIN_CODE_BYTES (512U << 10) // no interpreter is smaller, and most libraries are
@@ -19,7 +19,7 @@
 #define MAX_REMEMBERED_FILES 4096
 
 struct ruby_finder {
-	GHashTable *files; // from a file's identity to its struct file_verdict
+	struct file_cache files; // of struct file_verdict
 };
 
 struct file_verdict {
@@ -35,22 +35,6 @@ static void verdict_free(void *data)
 
 	segments_clear(&verdict->segments);
 	g_free(verdict);
-}
-
-struct ruby_finder *ruby_finder_new(void)
-{
-	struct ruby_finder *finder = g_new(struct ruby_finder, 1);
-
-	finder->files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, verdict_free);
-	return finder;
-}
-
-void ruby_finder_free(struct ruby_finder *finder)
-{
-	if (!finder)
-		return;
-	g_hash_table_unref(finder->files);
-	g_free(finder);
 }
 
 bool ruby_description_search(const char *bytes, size_t size, struct ruby_version *version,
@@ -112,31 +96,41 @@ static bool search_file(int fd, struct file_verdict *verdict)
 	return false;
 }
 
+static void *judge_file(int fd, const void *variant G_GNUC_UNUSED)
+{
+	struct file_verdict *verdict = g_new0(struct file_verdict, 1);
+
+	verdict->is_ruby = segments_read(fd, &verdict->segments) && search_file(fd, verdict);
+	return verdict;
+}
+
 bool ruby_file_describe(int fd, struct ruby_version *version, bool *is_musl)
 {
-	struct file_verdict verdict = { 0 };
-	const bool is_ruby = segments_read(fd, &verdict.segments) && search_file(fd, &verdict);
+	struct file_verdict *verdict = judge_file(fd, NULL);
+	const bool is_ruby = verdict->is_ruby;
 
-	segments_clear(&verdict.segments);
-	*version = verdict.version;
-	*is_musl = verdict.is_musl;
+	*version = verdict->version;
+	*is_musl = verdict->is_musl;
+	verdict_free(verdict);
 	return is_ruby;
 }
 
-static const struct file_verdict *judge_file(struct ruby_finder *finder, int fd)
+struct ruby_finder *ruby_finder_new(void)
 {
-	g_autofree char *identity = file_identity(fd);
-	struct file_verdict *verdict = g_hash_table_lookup(finder->files, identity);
+	struct ruby_finder *finder = g_new(struct ruby_finder, 1);
 
-	if (verdict)
-		return verdict;
+	finder->files = (struct file_cache){ .read = judge_file,
+					     .free = verdict_free,
+					     .max_weight = MAX_REMEMBERED_FILES };
+	return finder;
+}
 
-	verdict = g_new0(struct file_verdict, 1);
-	verdict->is_ruby = segments_read(fd, &verdict->segments) && search_file(fd, verdict);
-	if (g_hash_table_size(finder->files) >= MAX_REMEMBERED_FILES)
-		g_hash_table_remove_all(finder->files);
-	g_hash_table_insert(finder->files, g_steal_pointer(&identity), verdict);
-	return verdict;
+void ruby_finder_free(struct ruby_finder *finder)
+{
+	if (!finder)
+		return;
+	file_cache_clear(&finder->files);
+	g_free(finder);
 }
 
 static bool locate(const struct file_verdict *verdict, const struct mapping *mapping,
@@ -197,7 +191,8 @@ bool ruby_binary_find(struct ruby_finder *finder, pid_t pid, struct ruby_binary 
 		AUTO_CLOSE int fd = mapping_open(pid, mapping);
 
 		if (fd >= 0) {
-			const struct file_verdict *verdict = judge_file(finder, fd);
+			const struct file_verdict *verdict =
+				file_cache_get(&finder->files, fd, NULL);
 
 			if (verdict->is_ruby && locate(verdict, mapping, binary))
 				return true;
@@ -215,9 +210,9 @@ bool ruby_binary_find(struct ruby_finder *finder, pid_t pid, struct ruby_binary 
 
 bool ruby_fail_none_under(pid_t root, GError **error)
 {
-	g_autofree char *name = family_name(root);
+	g_autofree char *name = proc_name(root);
 
-	if (!family_is_running(root))
+	if (!proc_is_running(root))
 		return fail(error, "process %d has ended", root);
 	return fail(
 		error,

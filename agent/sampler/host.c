@@ -9,7 +9,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "agent/process/family.h"
+#include "agent/process/proc.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
@@ -135,6 +135,6 @@ bool host_check_capabilities(GError **error)
 bool host_check_all(bool allow_unsafe_kernel, GError **error)
 {
 	return host_check_kernel_version(error) && host_check_capabilities(error) &&
-	       host_check_btf(error) && family_check_proc(error) &&
+	       host_check_btf(error) && proc_check(error) &&
 	       (allow_unsafe_kernel || host_check_kernel_safety(error));
 }

@@ -10,6 +10,7 @@
 
 #include "agent/base/cleanup.h"
 #include "agent/base/clock.h"
+#include "agent/process/proc.h"
 
 #define MAX_TIMED_THREADS 128
 #define FIRST_HIGH_FD 768
@@ -91,18 +92,12 @@ static bool add(struct timers *timers, int program_fd, int64_t period_ns, pid_t 
 static struct timers *open_on_threads(int program_fd, int64_t period_ns, pid_t pid)
 {
 	g_autoptr(timers_t) timers = g_malloc0(sizeof(*timers) + MAX_TIMED_THREADS * sizeof(int));
-	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
-	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-	pid_t threads[MAX_TIMED_THREADS];
-	int count = 0;
+	g_autoptr(GArray) threads = proc_list_threads(pid);
 
-	for (const char *name; folder && (name = g_dir_read_name(folder));) {
-		if (count == MAX_TIMED_THREADS)
-			return NULL;
-		threads[count++] = (pid_t)g_ascii_strtoll(name, NULL, 10);
-	}
-	for (int i = 0; i < count; i++)
-		if (!add(timers, program_fd, period_ns, threads[i], -1))
+	if (!threads->len || threads->len > MAX_TIMED_THREADS)
+		return NULL;
+	for (guint i = 0; i < threads->len; i++)
+		if (!add(timers, program_fd, period_ns, g_array_index(threads, pid_t, i), -1))
 			return NULL;
 
 	// The HTTP server counts its connections by how many low descriptors are taken.
@@ -114,7 +109,7 @@ static struct timers *open_on_threads(int program_fd, int64_t period_ns, pid_t p
 			timers->fds[i] = high;
 		}
 	}
-	return count ? g_steal_pointer(&timers) : NULL;
+	return g_steal_pointer(&timers);
 }
 
 struct timers *timers_open(int program_fd, int64_t period_ns, pid_t pid, GError **error)

@@ -1,27 +1,19 @@
 // How much of the kernel's memory the maps take.
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "agent/process/family.h"
+#include "agent/process/proc.h"
 #include "agent/sampler/internal.h"
-
-static uint64_t field_of(const char *info, const char *name)
-{
-	const char *field = info ? strstr(info, name) : NULL;
-
-	return field ? g_ascii_strtoull(field + strlen(name), NULL, 10) : 0;
-}
 
 // The kernel says what a map takes only in its descriptor's fdinfo.
 static uint64_t bytes_unless_seen(const struct bpf_map *map, GHashTable *seen)
 {
 	g_autofree char *name = g_strdup_printf("fdinfo/%d", bpf_map__fd(map));
-	g_autofree char *info = family_read(getpid(), name);
+	g_autofree char *info = proc_read(getpid(), name);
 
-	return g_hash_table_add(seen, GSIZE_TO_POINTER(field_of(info, "map_id:")))
-		       ? field_of(info, "memlock:")
+	return g_hash_table_add(seen, GSIZE_TO_POINTER(proc_field(info, "map_id")))
+		       ? proc_field(info, "memlock")
 		       : 0;
 }
 

@@ -6,7 +6,7 @@
 #include "agent/base/cleanup.h"
 #include "agent/base/clock.h"
 #include "agent/base/log.h"
-#include "agent/process/family.h"
+#include "agent/process/proc.h"
 #include "agent/sampler/uprobe_set.h"
 #include "agent/sources/usdt_argument.h"
 #include "agent/sources/usdt_parts.h"
@@ -133,14 +133,6 @@ static void on_site(void *context, const struct probe_site *site, const struct m
 	}
 }
 
-static uint64_t library_kilobytes(pid_t pid)
-{
-	g_autofree char *status = family_read(pid, "status");
-	const char *field = status ? strstr(status, "\nVmLib:") : NULL;
-
-	return field ? g_ascii_strtoull(field + strlen("\nVmLib:"), NULL, 10) : 0;
-}
-
 static void look(struct probed *probed)
 {
 	if (uprobe_set_is_detaching(probed->pid)) {
@@ -149,7 +141,7 @@ static void look(struct probed *probed)
 	}
 
 	struct usdt *usdt = probed->usdt;
-	const uint64_t kilobytes = library_kilobytes(probed->pid);
+	const uint64_t kilobytes = proc_status(probed->pid, "VmLib");
 	const int64_t began_ns = monotonic_ns();
 
 	if (kilobytes != probed->library_kilobytes)

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "agent/process/family.h"
+#include "agent/process/proc.h"
 #include "agent/targets/internal.h"
 
 #define MAX_FAMILY_SCANS 8
@@ -101,7 +102,7 @@ static struct target *add(struct targets *targets, pid_t pid)
 		return NULL;
 	}
 	// Had it ended just before, no exit would ever remove it.
-	if (!family_is_running(pid))
+	if (!proc_is_running(pid))
 		sampler_remove_process(targets->sampler, pid);
 	if (!sampler_get_process(targets->sampler, pid, &process))
 		return NULL;
@@ -135,7 +136,7 @@ void targets_add_family(struct targets *targets, pid_t root)
 
 void targets_add_all(struct targets *targets)
 {
-	g_autoptr(GArray) all = family_list_all();
+	g_autoptr(GArray) all = proc_list("/proc");
 
 	for (guint i = 0; i < all->len; i++) {
 		struct target *target = add(targets, g_array_index(all, pid_t, i));

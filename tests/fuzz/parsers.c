@@ -3,8 +3,8 @@
 #include "agent/base/moment.h"
 #include "agent/base/quantity.h"
 #include "agent/base/text.h"
-#include "agent/process/family.h"
 #include "agent/process/maps.h"
+#include "agent/process/proc.h"
 #include "agent/ruby/binary.h"
 #include "agent/ruby/label.h"
 #include "agent/sampler/host.h"
@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	moment_parse(text, INT64_C(1769829120000000000), size % 2 ? INT64_MAX - 1 : 0,
 		     &(int64_t){ 0 });
 	grouping_parse(text, &(struct grouping){ 0 });
-	family_parse_stat(text, &(pid_t){ 0 });
+	proc_parse_stat(text, &(struct proc_stat){ 0 });
 	if (mapping_parse(text, &mapping))
 		g_free(mapping.path);
 	ruby_description_search((const char *)data, size, &(struct ruby_version){ 0 },

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "agent/process/family.h"
 #include "agent/process/maps.h"
+#include "agent/process/proc.h"
 #include "agent/ruby/binary.h"
 #include "agent/ruby/label.h"
 #include "agent/sampler/host.h"
@@ -50,11 +50,13 @@ TEST(mappings)
 
 TEST(a_process_name_cannot_forge_its_parent)
 {
-	pid_t parent = 0;
+	struct proc_stat stat;
 
-	assert_true(family_parse_stat("7 (a) S 1 (b\n) R 42 7 7 0", &parent));
-	assert_int_equal(parent, 42);
-	assert_false(family_parse_stat("7 (ruby) Z 42 7", &parent));
+	assert_true(proc_parse_stat("7 (a) T 1 (b\n) R 42 7 7 0 -1 64 9", &stat));
+	assert_int_equal(stat.parent, 42);
+	assert_int_equal(stat.flags, 64);
+	assert_false(stat.is_stopped);
+	assert_false(proc_parse_stat("7 (ruby) Z 42 7 7 0 -1 64 9", &stat));
 }
 
 TEST(descriptions)
