@@ -29,6 +29,14 @@ class AllocTest < TestCase
     end
   end
 
+  def test_what_ruby_allocates_for_itself_is_what_its_own_tracing_finds
+    profile = record("--mode", "alloc", "--", *workload("first_reads"), rate: 5000)
+    traced = facts("classes").first
+
+    assert_equal %w[Hash String], traced
+    assert_equal traced, classes(profile, "Object#read_all").sort
+  end
+
   # GC.stat takes each object that is moved for an allocation.
   on_each_ruby "a compaction allocates nothing", only: Rubies::CONDA.last(1) do
     profile = record("--mode", "alloc", "--", *workload("retention", "compact"))
@@ -80,16 +88,13 @@ class AllocTest < TestCase
     assert_in_epsilon facts("text_bytes").first, texts.sum(&:cpu_ns).fdiv(texts.sum(&:weight)), 0.01
     CLASSES.each do |name, expected|
       assert_operator profile.count(name) { _1.labels["class"] == expected }, :>, 0.9 * profile.count(name), name
-      assert_classes profile, name, expected
+      assert_empty classes(profile, name) - [expected], name
     end
-    assert_classes profile, "Object#extended", "Shop::Order", "Class"
+    assert_empty classes(profile, "Object#extended") - %w[Shop::Order Class]
   end
 
-  # Beside the VM's own objects, such as its call caches. docs/memory.md has the allowance.
-  def assert_classes(profile, name, *expected)
-    others = profile.under(name).reject { |sample| expected.include?(sample.labels["class"]) }
-                    .reject { |sample| sample.labels["class"].match?(/\A\[(internal|unknown)/) }
-
-    assert_operator others.sum(&:weight), :<, 0.002 * profile.count, "#{name}: #{others.map(&:labels)}"
+  # Without the VM's own objects, such as its call caches.
+  def classes(profile, name)
+    profile.under(name).map { |sample| sample.labels["class"] }.uniq.grep_v(/\A\[(internal|unknown)/)
   end
 end

@@ -10,6 +10,8 @@ end
 NAMELESS = [Class.new].freeze
 Extra = Module.new
 WIDE = ("x" * 100).freeze
+# Or the first method to read each would allocate a Hash, to find out whether Ractors may share it.
+Ractor.make_shareable([NAMELESS, WIDE]) if defined?(Ractor)
 
 def orders(count)
   Shop::Order.new while (count -= 1) >= 0
