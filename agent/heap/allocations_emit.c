@@ -1,0 +1,94 @@
+#include "agent/heap/allocations_parts.h"
+#include "agent/heap/class_names.h"
+
+static void emit(struct allocations *allocations, struct probed *probed, char *class_name)
+{
+	g_autofree struct sample *sample = g_steal_pointer(&probed->unnamed);
+	const __u64 *details = sample->event->sample.details;
+	const int64_t objects = (int64_t)budget_scale(&probed->budget, details[DETAIL_OBJECTS]);
+	char *label = class_name ? class_name : allocations->unknown;
+	const struct measure measure = {
+		.values = { objects, objects * (uint16_t)details[DETAIL_SLOT_BYTES_AND_TICKET] },
+		.labels = { { .key = allocations->class_key, .text = label } },
+	};
+
+	allocations->tally->losses[LOSS_CLASS_GONE] += !class_name;
+	allocations->samples++;
+	allocations->bytes += measure.values[1];
+	if (!allocations->options.continuous && !allocations->options.tracks_objects &&
+	    lockstep_add(&probed->lockstep, details[DETAIL_SLOT]))
+		say_once(allocations, probed->target,
+			 "its heap is so small that a loop which repeats exactly may always be "
+			 "sampled at the same places; docs/memory.md says how to be sure of the "
+			 "shares");
+	allocations->options.on_allocation(allocations->options.context, probed->target, sample,
+					   &measure);
+}
+
+static void emit_prelude(struct allocations *allocations, struct probed *probed)
+{
+	struct measure measure = { .labels = { { .key = allocations->class_key,
+						 .text = allocations->unknown } } };
+
+	// Which of those objects are alive cannot be known.
+	if (!allocations->options.tracks_objects &&
+	    prelude_take(&probed->prelude, &allocations->probes, probed->target, &measure))
+		allocations->options.on_allocation(
+			allocations->options.context, probed->target,
+			&(struct sample){ .event = &probed->prelude.event }, &measure);
+}
+
+// The kernel sends a class only at the next refill, which may be long in coming.
+void emit_now(struct allocations *allocations, struct probed *probed)
+{
+	emit_prelude(allocations, probed);
+	if (!probed->unnamed)
+		return;
+
+	g_autoptr(GRefString) name =
+		class_name_from_sample(target_vm(probed->target), &probed->unnamed->event->sample);
+
+	emit(allocations, probed, name);
+}
+
+// A process that is allocating sends its class in a moment, and then it counts for the next
+// profile.
+void emit_if_known(struct allocations *allocations, struct probed *probed)
+{
+	g_autoptr(GRefString) name =
+		probed->unnamed ? class_name_from_sample(target_vm(probed->target),
+							 &probed->unnamed->event->sample)
+				: NULL;
+
+	emit_prelude(allocations, probed);
+	if (name)
+		emit(allocations, probed, name);
+}
+
+void emit_on_sample(void *context, const struct sample *sample)
+{
+	struct allocations *allocations = context;
+	struct probed *probed =
+		probed_by(allocations, (pid_t)sample->event->pid, sample->event->serial);
+
+	allocations->options.on_stack(allocations->options.context, sample);
+	if (!probed || (allocations->is_stopped &&
+			(int64_t)sample->event->sample.time_ns > allocations->stopped_ns))
+		return;
+	emit_now(allocations, probed);
+	probed->unnamed = sample_copy(sample, (uintptr_t)allocations);
+}
+
+void emit_on_note(void *context, const void *bytes, size_t size G_GNUC_UNUSED)
+{
+	const struct class_note *note = bytes;
+	struct probed *probed = probed_by(context, (pid_t)note->pid, note->serial);
+
+	if (!probed || !probed->unnamed || allocation_ticket(probed->unnamed) != note->ticket)
+		return;
+
+	g_autoptr(GRefString) name = class_name_from_note(target_vm(probed->target), note,
+							  probed->attachment.code_start);
+
+	emit(context, probed, name);
+}
