@@ -71,7 +71,7 @@ class NativeTest < TestCase
     server = start_server
     loaded = [[], ["--native"]].map do |options|
       recorder = start(RBLOUPE, "record", *options, "-o", "out#{options.size}.pb.gz", "--pid", server.pid)
-      wait_until_sampling(recorder)
+      wait_until_recording(recorder, seconds: 0)
       File.read("/proc/#{recorder.pid}/maps").include?("/libdw")
     end
 

@@ -3,7 +3,6 @@ require_relative "test_case"
 # Profiles tests/workloads/native.rb with --native.
 module Native
   GAP = "[native gap]".freeze
-  PPOLL = 271
   SOURCE = "#{TestCase::WORKLOADS}/extension.c".freeze
   BUILT = {} # rubocop:disable Style/MutableConstant
 
@@ -26,11 +25,6 @@ module Native
     start(*workload("native", *methods, flags: flags)).tap { wait_until("it is ready") { facts("ready").any? } }
   end
 
-  # It first waits in ppoll() once it has read the process's files and started its timers.
-  def wait_until_sampling(recorder)
-    wait_until("rbloupe samples") { File.read("/proc/#{recorder.pid}/syscall").start_with?("#{PPOLL} ") }
-  end
-
   def record_native(*methods, flags: [], options: [])
     record_until_end(start_native(*methods, flags: flags), *options)
   end
@@ -38,7 +32,7 @@ module Native
   def record_until_end(process, *options)
     recorder = start(TestCase::RBLOUPE, "record", "--native", "--rate", 999, "-o", "out.pb.gz", "--stats",
                      "stats.json", *options, "--pid", process.pid)
-    wait_until_sampling(recorder)
+    wait_until_recording(recorder, seconds: 0)
     FileUtils.touch(path("go"))
     wait_until("rbloupe ends") { !recorder.alive? }
 
@@ -51,7 +45,7 @@ module Native
   def record_for_a_while(process, *options)
     recorder = start(TestCase::RBLOUPE, "record", "--native", "--rate", 499, "-o", "out.pb.gz", *options,
                      "--pid", process.pid)
-    wait_until_sampling(recorder)
+    wait_until_recording(recorder, seconds: 0)
     yield
     Process.kill("INT", recorder.pid)
 

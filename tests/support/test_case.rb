@@ -5,6 +5,7 @@ require "tmpdir"
 require_relative "backtraces"
 require_relative "pprof"
 require_relative "rubies"
+require_relative "syscall"
 
 # Runs the binary that was just built, in a scratch folder, on processes that the test started.
 class TestCase < Minitest::Test
@@ -14,7 +15,6 @@ class TestCase < Minitest::Test
   RBLOUPE = ENV.fetch("RBLOUPE", "#{ROOT}/build/rbloupe")
   WORKLOADS = "#{ROOT}/tests/workloads".freeze
   PATIENCE_SECONDS = 60
-  PPOLL = 271
 
   Run = Struct.new(:stdout, :stderr, :status)
 
@@ -112,10 +112,10 @@ class TestCase < Minitest::Test
     result
   end
 
-  # It first waits in ppoll(2) when everything is set up.
-  def wait_until_recording(recorder)
-    wait_until("rbloupe records") { File.read("/proc/#{recorder.pid}/syscall").start_with?("#{PPOLL} ") }
-    sleep 0.3
+  # Then lets it record for that long.
+  def wait_until_recording(recorder, seconds: 0.3)
+    wait_until("rbloupe records") { Syscall.in_ppoll?(recorder.pid) }
+    sleep seconds
   end
 
   # What the workload wrote down under this key.

@@ -1,11 +1,11 @@
 # Runs in a guest: records tour.rb in several ways at once, and then takes its snapshot.
 #
 #   tour_guide.rb RUBY TOUR_ARGUMENT [NAME=OPTIONS...]
-PPOLL = RUBY_PLATFORM.start_with?("aarch64") ? 73 : 271
+require "./syscall"
 
-# A recorder first waits in ppoll(2) when it is set up. It reads unwinding tables in one child after another.
+# A recorder reads unwinding tables in one child after another.
 def ready?(pid)
-  File.read("/proc/#{pid}/syscall").start_with?("#{PPOLL} ") && File.read("/proc/#{pid}/task/#{pid}/children").empty?
+  Syscall.in_ppoll?(pid) && File.read("/proc/#{pid}/task/#{pid}/children").empty?
 end
 
 ruby, argument, *recordings = ARGV

@@ -1,9 +1,10 @@
+require_relative "../../support/syscall"
+
 module Bench
   # What a running process has used so far, from /proc.
   class Usage
     PROG_TYPE_PERF_EVENT = 7
     MAP_TYPE_RINGBUF = 27
-    PPOLL = 271
 
     Counters = Struct.new(:cpu_ns, :bpf_ns, :bpf_runs, :target_cpu_ns) do
       # The samples due for the targets' CPU time.
@@ -33,6 +34,7 @@ module Bench
     end
 
     def initialize(pid)
+      @pid = pid
       @directory = "/proc/#{pid}"
     end
 
@@ -46,7 +48,7 @@ module Bench
 
     # rbloupe record first waits in ppoll(2) when everything is set up.
     def polling?
-      File.read("#{@directory}/syscall").start_with?("#{PPOLL} ")
+      Syscall.in_ppoll?(@pid)
     end
 
     def timer_programs
