@@ -23,8 +23,7 @@ void log_divert(void (*take)(void *context, const char *text), void *context)
 
 static void G_GNUC_PRINTF(1, 0) print_line(const char *format, va_list arguments, const char *end)
 {
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	g_autofree char *safe = text_printable(text);
+	g_autofree char *safe = text_printable_vprintf(format, arguments);
 
 	if (diversion.take)
 		diversion.take(diversion.context, safe);

@@ -1,6 +1,5 @@
 #include "agent/base/text.h"
 
-#include <glib.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -29,6 +28,13 @@ char *text_printable(const char *text)
 					       character);
 	}
 	return g_string_free(printable, false);
+}
+
+char *text_printable_vprintf(const char *format, va_list arguments)
+{
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+
+	return text_printable(text);
 }
 
 char *text_shell_word(const char *text)

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <glib.h>
+
 // A copy that is valid UTF-8 and cannot move a terminal's cursor or start a line: control and
 // direction characters become escapes such as \x1b.
 char *text_printable(const char *text);
+char *text_printable_vprintf(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
 
 // A copy that a shell reads as one word, quoted only if it must be.
 char *text_shell_word(const char *text);

@@ -184,7 +184,7 @@ static void complete(struct agent_options *all)
 	if (!options->store.folder && !options->export.url)
 		options->store.folder = STATE_FOLDER "/profiles";
 	options->server.token = token && *token ? token : NULL;
-	options->pid = all->sampling.pid;
+	options->pid = all->sampling.attach.pid;
 	options->recording = sampling_options_to_recording(&all->sampling);
 	options->labels = all->sampling.labels;
 }
@@ -222,7 +222,7 @@ int agent_main(int argc, char **argv)
 
 	argp_parse(&parser, (int)g_strv_length(words), words, ARGP_IN_ORDER, NULL, &options);
 	complete(&options);
-	if (!host_check_all(options.sampling.allow_unsafe_kernel, &error) ||
+	if (!host_check_all(options.sampling.attach.allow_unsafe_kernel, &error) ||
 	    !daemon_run(&options.daemon, &error))
 		log_message("%s", error->message);
 	sampling_options_clear(&options.sampling);

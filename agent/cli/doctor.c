@@ -21,8 +21,7 @@ static void G_GNUC_PRINTF(2, 3) report(const char *verdict, const char *format, 
 
 	va_start(arguments, format);
 
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	g_autofree char *printable = text_printable(text);
+	g_autofree char *printable = text_printable_vprintf(format, arguments);
 
 	va_end(arguments);
 	printf("%-5s %s\n", verdict, printable);

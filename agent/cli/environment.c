@@ -10,7 +10,7 @@
 #define PREFIX "RBLOUPE_"
 #define FIRST_LONG_KEY 0x10000
 
-// NOLINTNEXTLINE(misc-no-recursion): parsers nest one deep
+// NOLINTNEXTLINE(misc-no-recursion): parsers nest two deep
 static void gather(const struct argp *parser, GArray *options)
 {
 	for (const struct argp_option *at = parser->options; at && (at->name || at->doc); at++) {

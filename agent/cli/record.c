@@ -8,6 +8,7 @@
 #include "agent/base/clock.h"
 #include "agent/base/log.h"
 #include "agent/base/signals.h"
+#include "agent/base/wait.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/record_results.h"
 #include "agent/cli/usage.h"
@@ -93,12 +94,7 @@ static bool run_to_end(const struct session *session)
 
 		wake_ns = MIN(MIN(wake_ns, end_ns),
 			      root_has_ended ? now_ns + ORPHAN_CHECK_NS : progress_ns);
-
-		const int64_t wait_ns = MAX(wake_ns - now_ns, 0);
-
-		if (ppoll(waits, G_N_ELEMENTS(waits),
-			  &(struct timespec){ wait_ns / NS_PER_SECOND, wait_ns % NS_PER_SECOND },
-			  NULL) <= 0)
+		if (poll_until(waits, G_N_ELEMENTS(waits), wake_ns) <= 0)
 			continue;
 		if (waits[SIGNALS].revents)
 			return true;
@@ -125,7 +121,8 @@ static bool begin(struct session *session, GError **error)
 	const struct record_options *options = session->options;
 
 	if (!session->command) {
-		if (!recording_follow_family(session->recording, options->sampling.pid, error) ||
+		if (!recording_follow_family(session->recording, options->sampling.attach.pid,
+					     error) ||
 		    !recording_check(session->recording, error))
 			return false;
 		recording_start(session->recording);
@@ -144,7 +141,7 @@ static int finish(struct session *session, bool interrupted)
 	if (interrupted)
 		take_signal(session);
 
-	g_autoptr(profile_t) profile = recording_cut(session->recording, 0);
+	g_autoptr(profile_t) profile = recording_cut(session->recording);
 	const bool delivered =
 		record_results_deliver(options, session->recording, profile, session->exporter);
 	g_autoptr(GError) lack = NULL;
@@ -173,7 +170,7 @@ static bool record(const struct record_options *options, int *status, GError **e
 
 	recording.collector.timeline = options->needs_timeline;
 	if (!record_results_check(options, error) ||
-	    !host_check_all(options->sampling.allow_unsafe_kernel, error))
+	    !host_check_all(options->sampling.attach.allow_unsafe_kernel, error))
 		return false;
 
 	// Before libbpf raises our limits, which the command would inherit.
@@ -188,7 +185,7 @@ static bool record(const struct record_options *options, int *status, GError **e
 		return false;
 
 	AUTO_CLOSE int root_ended =
-		family_watch(command ? command_pid(command) : options->sampling.pid, error);
+		family_watch(command ? command_pid(command) : options->sampling.attach.pid, error);
 	struct session session = { options, NULL, command, exporter, signals, root_ended };
 
 	if (root_ended < 0 || !(session.recording = recording_open(&recording, error)))

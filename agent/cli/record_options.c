@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "agent/base/quantity.h"
-#include "agent/cli/record_upload.h"
 #include "agent/cli/upload_options.h"
 #include "agent/cli/usage.h"
+#include "agent/process/service_name.h"
 #include "agent/profile/labels.h"
 
 #define DEFAULT_RATE_HZ 99
@@ -125,14 +125,15 @@ void record_options_parse(int argc, char **argv, struct record_options *options)
 	};
 	argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, options);
 
-	if (options->sampling.pid && options->command)
+	if (options->sampling.attach.pid && options->command)
 		usage_error("give --pid or a command, not both ('%s' was taken for a command)",
 			    options->command[0]);
-	if (!options->sampling.pid && !options->command)
+	if (!options->sampling.attach.pid && !options->command)
 		usage_error("say what to record: --pid PID, or -- COMMAND");
 	if (!options->upload.url && (options->upload.protocol || options->upload.spool_dir))
 		usage_error("--protocol and --spool are for uploads: add --upload URL");
-	options->default_service = record_upload_default_service(options->sampling.pid);
+	options->default_service =
+		service_name_of_folder(options->command ? getpid() : options->sampling.attach.pid);
 	options->upload.default_service = options->default_service;
 	complete_outputs(options);
 }

@@ -1,18 +1,6 @@
 #include "agent/cli/record_upload.h"
 
-#include <string.h>
-#include <unistd.h>
-
 #include "agent/base/log.h"
-
-char *record_upload_default_service(pid_t pid)
-{
-	g_autofree char *link = g_strdup_printf("/proc/%d/cwd", pid ? pid : getpid());
-	g_autofree char *folder = g_file_read_link(link, NULL);
-	g_autofree char *name = folder ? g_path_get_basename(folder) : NULL;
-
-	return name && strcmp(name, "/") != 0 ? g_utf8_make_valid(name, -1) : NULL;
-}
 
 bool record_upload(struct exporter *exporter, const struct export_options *options,
 		   const struct profile *profile)

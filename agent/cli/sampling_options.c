@@ -13,28 +13,19 @@
 enum long_option {
 	OPTION_MODE = 256,
 	OPTION_USDT,
-	OPTION_NATIVE,
-	OPTION_KEEP_PLUMBING,
 	OPTION_LABEL,
 	OPTION_IGNORE_GC,
-	OPTION_ALLOW_UNSAFE_KERNEL,
 };
 
 static const struct argp_option option_list[] = {
-	{ "pid", 'p', "PID", 0, "Profile this running process and its descendants", 1 },
 	{ "rate", 'r', "HZ", 0, "Samples per second and thread, up to 10000", 1 },
 	{ "mode", OPTION_MODE, "MODE", 0,
 	  "What to measure: cpu (the default), wall, alloc or retained", 1 },
 	{ "usdt", OPTION_USDT, "PROVIDER:NAME", 0,
 	  "Count the hits of this probe, such as ruby:raise; repeatable", 1 },
-	{ "native", OPTION_NATIVE, NULL, 0, "Show C and kernel frames between Ruby's", 1 },
-	{ "keep-plumbing", OPTION_KEEP_PLUMBING, NULL, 0,
-	  "With --native, also show the interpreter's own calls, such as vm_exec_core", 1 },
 	{ "ignore-gc", OPTION_IGNORE_GC, NULL, 0, "Leave out the samples taken in the collector",
 	  1 },
 	{ "label", OPTION_LABEL, "KEY=VALUE", 0, "Put this label on every sample; repeatable", 1 },
-	{ "allow-unsafe-kernel", OPTION_ALLOW_UNSAFE_KERNEL, NULL, 0,
-	  "Run on a kernel whose version has a bug that can freeze the machine", 1 },
 	{ 0 },
 };
 
@@ -120,9 +111,7 @@ static void complete_modes(struct sampling_options *options)
 
 static void check_native(const struct sampling_options *options)
 {
-	if (options->keep_plumbing && !options->native)
-		usage_error("--keep-plumbing keeps C frames, so it needs --native");
-	if (options->native && labels_find(LABELS_OF(options->labels), "jit"))
+	if (options->attach.native && labels_find(LABELS_OF(options->labels), "jit"))
 		usage_error("--label cannot set 'jit', which --native sets: choose another key");
 }
 
@@ -132,6 +121,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->attach;
 		options->modes = g_ptr_array_new();
 		options->markers = g_ptr_array_new();
 		options->probes = g_ptr_array_new_with_free_func(g_free);
@@ -139,11 +129,6 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	case ARGP_KEY_END:
 		complete_modes(options);
 		check_native(options);
-		break;
-	case 'p':
-		if (options->pid)
-			usage_error("--pid is given twice: give the processes' common ancestor");
-		options->pid = usage_parse_pid(value);
 		break;
 	case 'r':
 		if (!quantity_parse_count(value, "hz", MAX_RATE_HZ, &options->rate_hz))
@@ -156,20 +141,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	case OPTION_USDT:
 		add_probe(options->probes, value);
 		break;
-	case OPTION_NATIVE:
-		options->native = true;
-		break;
-	case OPTION_KEEP_PLUMBING:
-		options->keep_plumbing = true;
-		break;
 	case OPTION_LABEL:
 		add_label(options->labels, value);
 		break;
 	case OPTION_IGNORE_GC:
 		options->ignore_gc = true;
-		break;
-	case OPTION_ALLOW_UNSAFE_KERNEL:
-		options->allow_unsafe_kernel = true;
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -177,7 +153,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	return 0;
 }
 
-const struct argp sampling_options_parser = { .options = option_list, .parser = parse_option };
+static const struct argp_child children[] = { { .argp = &attach_options_parser }, { 0 } };
+
+const struct argp sampling_options_parser = { .options = option_list,
+					      .parser = parse_option,
+					      .children = children };
 
 void sampling_options_clear(struct sampling_options *options)
 {
@@ -194,9 +174,9 @@ struct recording_options sampling_options_to_recording(const struct sampling_opt
 		.markers = options->markers,
 		.probes = options->probes,
 		.program = options->program,
-		.native = options->native,
+		.native = options->attach.native,
 		.collector = { .ignore_gc = options->ignore_gc,
-			       .keep_plumbing = options->keep_plumbing,
+			       .keep_plumbing = options->attach.keep_plumbing,
 			       .labels = options->labels },
 	};
 }

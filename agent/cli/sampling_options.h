@@ -3,20 +3,18 @@
 
 #include <argp.h>
 
+#include "agent/cli/attach_options.h"
 #include "agent/recording/recording.h"
 
 struct sampling_options {
-	pid_t pid;
+	struct attach_options attach;
 	const char *program; // that the command will run, or NULL
 	uint32_t rate_hz; // the command sets its default
 	GPtrArray *modes; // of struct source_kind; after parsing, never empty
 	GPtrArray *markers; // likewise, but only for the timeline
 	GPtrArray *probes; // of "provider:name"
 	bool probes_are_a_mode; // also beside --mode; the command sets this
-	bool native;
-	bool keep_plumbing;
 	bool ignore_gc;
-	bool allow_unsafe_kernel;
 	GArray *labels; // from labels_new()
 };
 

@@ -10,6 +10,7 @@
 #include "agent/base/log.h"
 #include "agent/base/quantity.h"
 #include "agent/base/signals.h"
+#include "agent/base/wait.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/sampling_options.h"
 #include "agent/cli/top_screen.h"
@@ -130,8 +131,8 @@ static void draw(const struct session *session, struct top_screen *screen)
 
 	g_string_printf(status, "rbloupe top: %s, %u Ruby process%s ",
 			mode_of(session->options)->name, rubies, rubies == 1 ? "" : "es");
-	if (session->options->sampling.pid)
-		g_string_append_printf(status, "under %d", session->options->sampling.pid);
+	if (session->options->sampling.attach.pid)
+		g_string_append_printf(status, "under %d", session->options->sampling.attach.pid);
 	else
 		g_string_append(status, "on this machine");
 	if (100 * (expected - tally->samples) > expected)
@@ -161,7 +162,7 @@ static bool run_to_end(const struct session *session, struct top_screen *screen,
 		const int64_t work_ns = recording_work(session->recording);
 
 		if (monotonic_ns() >= refresh_ns) {
-			top_view_add(session->view, recording_cut(session->recording, 0));
+			top_view_add(session->view, recording_cut(session->recording));
 			if (root_has_ended && !count_rubies(session) && !session->view->is_paused)
 				return true;
 			refresh_ns = monotonic_ns() + session->options->interval_ns;
@@ -172,11 +173,8 @@ static bool run_to_end(const struct session *session, struct top_screen *screen,
 		if (is_stale)
 			draw(session, screen);
 
-		const int64_t wait_ns = MIN(work_ns, refresh_ns) - monotonic_ns();
-
 		// A change of the terminal's size interrupts it.
-		is_stale = poll(waits, G_N_ELEMENTS(waits), (int)MAX(wait_ns / NS_PER_MS + 1, 0)) <
-				   0 ||
+		is_stale = poll_until(waits, G_N_ELEMENTS(waits), MIN(work_ns, refresh_ns)) < 0 ||
 			   waits[KEYS].revents;
 		if (waits[SIGNALS].revents || waits[KEYS].revents & ~POLLIN)
 			return false;
@@ -192,7 +190,7 @@ static void print_last_rows(const struct session *session)
 	const struct top_view *view = session->view;
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	log_message("process %d and its Rubies have ended", session->options->sampling.pid);
+	log_message("process %d and its Rubies have ended", session->options->sampling.attach.pid);
 	if (view->rows->len)
 		table_append(text, view->grouping.title, view->rows, PARTING_ROWS, &view->style);
 	fputs(text->str, stdout);
@@ -210,12 +208,12 @@ static bool begin(struct recording *recording, pid_t pid, GError **error)
 
 static bool top(const struct top_options *options, GError **error)
 {
-	const pid_t pid = options->sampling.pid;
+	const pid_t pid = options->sampling.attach.pid;
 	struct recording_options settings = sampling_options_to_recording(&options->sampling);
 
 	settings.follow_all = !pid;
 	settings.continuous = !pid;
-	if (!host_check_all(options->sampling.allow_unsafe_kernel, error))
+	if (!host_check_all(options->sampling.attach.allow_unsafe_kernel, error))
 		return false;
 
 	AUTO_CLOSE int root_ended = pid ? family_watch(pid, error) : -1;

@@ -28,24 +28,25 @@ static const struct route routes[] = {
 	{ 0 },
 };
 
-static void ship(struct daemon *daemon, unsigned int mode)
+// Takes the profile over.
+static void ship(struct daemon *daemon, const struct source_kind *mode, struct profile *recorded)
 {
-	const struct source_kind *kind = daemon->options->recording.modes->pdata[mode];
-	struct profile *recorded = recording_cut(daemon->recording, mode);
-	struct profile *window = profile_relabel(recorded, labeler_complete, &daemon->labeler);
+	g_autoptr(profile_t) window = profile_relabel(recorded, labeler_complete, &daemon->labeler);
 
 	profile_free(recorded);
 	if (daemon->store)
-		store_add(daemon->store, window, kind == &source_cpu ? NULL : kind->name);
+		store_add(daemon->store, window, mode->name);
 	if (daemon->exporter)
 		exporter_submit(daemon->exporter, window);
-	profile_free(window);
 }
 
 static void end_window(struct daemon *daemon)
 {
-	for (guint mode = 0; mode < daemon->options->recording.modes->len; mode++)
-		ship(daemon, mode);
+	g_autoptr(GPtrArray) profiles = recording_cut_all(daemon->recording);
+
+	for (guint i = 0; i < profiles->len; i++)
+		ship(daemon, daemon->options->recording.modes->pdata[i],
+		     g_steal_pointer(&profiles->pdata[i]));
 	daemon->windows++;
 }
 

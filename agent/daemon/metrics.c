@@ -101,22 +101,11 @@ static void put_requests(GString *page, struct request_stats stats)
 	    "Messages on the socket that were wrong, or past a rate limit.");
 }
 
-static uint64_t resident_bytes(void)
-{
-	g_autofree char *pages = proc_read(getpid(), "statm");
-	const char *second = pages ? strchr(pages, ' ') : NULL;
-
-	return second ? g_ascii_strtoull(second, NULL, 10) * getpagesize() : 0;
-}
-
 static uint64_t open_descriptors(void)
 {
-	g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
-	uint64_t count = 0;
+	g_autoptr(GArray) fds = proc_list("/proc/self/fd");
 
-	while (folder && g_dir_read_name(folder))
-		count++;
-	return count - (folder != NULL);
+	return MAX(fds->len, 1) - 1; // the listing's own
 }
 
 static void put_own_cost(GString *page, const struct daemon *daemon)
@@ -129,7 +118,7 @@ static void put_own_cost(GString *page, const struct daemon *daemon)
 	    "Entries in the kernel's table of processes.");
 	put_seconds(page, "process_cpu_seconds_total", clock_ns(CLOCK_PROCESS_CPUTIME_ID),
 		    "The agent's own CPU time.");
-	put(page, "process_resident_memory_bytes", resident_bytes(),
+	put(page, "process_resident_memory_bytes", proc_status(getpid(), "VmRSS") << 10,
 	    "The agent's resident memory.");
 	put(page, "process_open_fds", open_descriptors(), "The agent's open descriptors.");
 	put_seconds(page, "process_start_time_seconds", daemon->started_ns,

@@ -106,8 +106,7 @@ void server_reply_text(struct evhttp_request *request, int status, const char *f
 
 	va_start(arguments, format);
 
-	g_autofree char *text = g_strdup_vprintf(format, arguments);
-	g_autofree char *printable = text_printable(text);
+	g_autofree char *printable = text_printable_vprintf(format, arguments);
 	g_autofree char *line = g_strconcat(printable, "\n", NULL);
 
 	va_end(arguments);

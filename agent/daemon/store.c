@@ -11,10 +11,8 @@
 #include "agent/base/log.h"
 #include "agent/base/user.h"
 #include "agent/format/format.h"
+#include "agent/format/window_name.h"
 
-// The window's start in UTC, so that names sort by time: window-20260101T120000.000Z.pb.gz, or
-// with a mode, window-20260101T120000.000Z.wall.pb.gz.
-#define NAME_PATTERN "window-[0-9]???????T??????.???Z?(.+([a-z])).pb.gz"
 #define MAX_REMOVALS_FOR_ROOM 16
 
 struct entry {
@@ -102,8 +100,9 @@ struct store *store_open(const struct store_options *options, GError **error)
 	store->options = *options;
 	for (const char *name; (name = g_dir_read_name(folder));) {
 		g_autofree char *path = path_of(store, name);
+		g_autofree char *mode = NULL;
 
-		if (fnmatch(NAME_PATTERN, name, FNM_EXTMATCH) == 0)
+		if (window_name_parse(name, &(int64_t){ 0 }, &mode))
 			remember(store, name);
 		else if (fnmatch(FILE_UNFINISHED_PREFIX "??????", name, 0) == 0)
 			unlink(path);
@@ -120,21 +119,10 @@ void store_close(struct store *store)
 	g_free(store);
 }
 
-static char *name_for(const struct profile *profile, const char *mode)
-{
-	g_autoptr(GDateTime) start =
-		g_date_time_new_from_unix_utc(profile->start_ns / NS_PER_SECOND);
-	g_autofree char *seconds = g_date_time_format(start, "%Y%m%dT%H%M%S");
-
-	return g_strdup_printf("window-%s.%03dZ%s%s.pb.gz", seconds,
-			       (int)(profile->start_ns % NS_PER_SECOND / NS_PER_MS),
-			       mode ? "." : "", mode ? mode : "");
-}
-
 static void write_window(struct store *store, const struct profile *profile, const char *mode)
 {
 	g_autoptr(GBytes) contents = pprof_render(profile);
-	g_autofree char *name = name_for(profile, mode);
+	g_autofree char *name = window_name_new(profile->start_ns, mode);
 	g_autofree char *path = path_of(store, name);
 	g_autoptr(GError) error = NULL;
 

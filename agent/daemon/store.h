@@ -24,8 +24,7 @@ struct store;
 struct store *store_open(const struct store_options *options, GError **error);
 void store_close(struct store *store);
 
-// An empty profile is not kept, but the limits are applied all the same. `mode`, if not NULL, goes
-// into the file's name.
+// An empty profile is not kept, but the limits are applied all the same.
 void store_add(struct store *store, const struct profile *profile, const char *mode);
 
 struct store_stats store_stats(const struct store *store);

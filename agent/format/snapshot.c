@@ -79,7 +79,7 @@ static json_t *thread_json(const struct profile *profile, const struct shown_thr
 			 backtrace_json(profile, shown->sample->stack));
 }
 
-static json_t *processes_json(const struct profile *profile, char *(*name_of_process)(pid_t pid))
+static json_t *processes_json(const struct profile *profile, snapshot_describer describe)
 {
 	g_autoptr(GArray) shown = threads_to_show(profile->timeline);
 	json_t *processes = json_array();
@@ -90,22 +90,24 @@ static json_t *processes_json(const struct profile *profile, char *(*name_of_pro
 		const pid_t pid = (pid_t)thread->thread->pid;
 
 		if (!i || thread[-1].thread->pid != thread->thread->pid) {
-			g_autofree char *name = name_of_process(pid);
+			const struct snapshot_process process = describe(pid);
+			g_autofree char *name = process.name;
 			g_autofree char *valid = g_utf8_make_valid(name, -1);
 
 			threads = json_array();
-			json_array_append_new(processes, json_pack("{si ss so}", "pid", pid, "name",
-								   valid, "threads", threads));
+			json_array_append_new(processes,
+					      json_pack("{si ss sb so}", "pid", pid, "name", valid,
+							"stopped", process.is_stopped, "threads",
+							threads));
 		}
 		json_array_append_new(threads, thread_json(profile, thread));
 	}
 	return processes;
 }
 
-char *snapshot_as_json(const struct profile *profile, char *(*name_of_process)(pid_t pid))
+char *snapshot_as_json(const struct profile *profile, snapshot_describer describe)
 {
-	json_auto_t *snapshot =
-		json_pack("{so}", "processes", processes_json(profile, name_of_process));
+	json_auto_t *snapshot = json_pack("{so}", "processes", processes_json(profile, describe));
 	char *json = json_dumps(snapshot, JSON_INDENT(2) | JSON_ENSURE_ASCII);
 	char *text = g_strconcat(json, "\n", NULL);
 
@@ -150,9 +152,9 @@ static void append_thread(GString *text, const json_t *thread)
 	g_string_append_c(text, '\n');
 }
 
-char *snapshot_as_text(const struct profile *profile, char *(*name_of_process)(pid_t pid))
+char *snapshot_as_text(const struct profile *profile, snapshot_describer describe)
 {
-	json_auto_t *processes = processes_json(profile, name_of_process);
+	json_auto_t *processes = processes_json(profile, describe);
 	GString *text = g_string_new(NULL);
 	json_t *process;
 	json_t *thread;
@@ -163,7 +165,9 @@ char *snapshot_as_text(const struct profile *profile, char *(*name_of_process)(p
 		g_string_append_printf(text, "%sProcess %" JSON_INTEGER_FORMAT, i ? "\n" : "",
 				       json_integer_value(json_object_get(process, "pid")));
 		append_member(text, ": ", process, "name");
-		g_string_append_c(text, '\n');
+		g_string_append(text, json_is_true(json_object_get(process, "stopped"))
+					      ? " (stopped)\n"
+					      : "\n");
 		json_array_foreach (json_object_get(process, "threads"), j, thread)
 			append_thread(text, thread);
 	}

@@ -3,6 +3,12 @@
 
 #include "agent/profile/profile.h"
 
-// `name_of_process` gives text that the caller frees.
-char *snapshot_as_text(const struct profile *profile, char *(*name_of_process)(pid_t pid));
-char *snapshot_as_json(const struct profile *profile, char *(*name_of_process)(pid_t pid));
+struct snapshot_process {
+	char *name; // which the snapshot frees
+	bool is_stopped;
+};
+
+typedef struct snapshot_process (*snapshot_describer)(pid_t pid);
+
+char *snapshot_as_text(const struct profile *profile, snapshot_describer describe);
+char *snapshot_as_json(const struct profile *profile, snapshot_describer describe);

@@ -15,12 +15,26 @@ static bool names_no_project(const char *folder)
 	       strcmp(folder, "releases") == 0;
 }
 
-static char *from_project_folder(pid_t pid)
+static char *working_folder(pid_t pid)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/cwd", pid);
-	g_autofree char *gemfile = g_build_filename(link, "Gemfile", NULL);
+
+	return g_file_read_link(link, NULL);
+}
+
+char *service_name_of_folder(pid_t pid)
+{
+	g_autofree char *path = working_folder(pid);
+	const char *slash = path ? strrchr(path, '/') : NULL;
+
+	return slash && slash[1] ? g_utf8_make_valid(slash + 1, -1) : NULL;
+}
+
+static char *from_project_folder(pid_t pid)
+{
+	g_autofree char *gemfile = g_strdup_printf("/proc/%d/cwd/Gemfile", pid);
 	g_autofree char *path =
-		g_file_test(gemfile, G_FILE_TEST_EXISTS) ? g_file_read_link(link, NULL) : NULL;
+		g_file_test(gemfile, G_FILE_TEST_EXISTS) ? working_folder(pid) : NULL;
 
 	for (char *slash; path && (slash = strrchr(path, '/')); *slash = '\0')
 		if (!names_no_project(slash + 1))

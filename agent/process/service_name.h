@@ -3,5 +3,8 @@
 
 #include <sys/types.h>
 
-// `cgroups` is the text of /proc/PID/cgroup, or NULL for a process in a container.
+// The agent's. `cgroups` is the text of /proc/PID/cgroup, or NULL for a process in a container.
 char *service_name_guess(pid_t pid, const char *cgroups);
+
+// A recording's: the name of the folder that the process runs in, or NULL.
+char *service_name_of_folder(pid_t pid);

@@ -6,11 +6,9 @@
 #include "agent/base/clock.h"
 #include "agent/base/log.h"
 #include "agent/base/moment.h"
+#include "agent/format/window_name.h"
 
-// As agent/daemon/store.c names them.
-#define WINDOW_PATTERN "^window-(2[01]\\d{6}T\\d{6}\\.\\d{3}Z)(?:\\.([a-z]+))?\\.pb\\.gz$"
 #define PROFILE_PATTERN "^[^.].*\\.(pb\\.gz|pb|pprof|prof|folded)$"
-#define DEFAULT_MODE "cpu"
 
 // A window ends about when the next begins. The reader applies the exact times.
 #define SLACK_NS (2 * NS_PER_SECOND)
@@ -38,25 +36,25 @@ static int by_path(const void *left, const void *right)
 	return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static void add_window(GHashTable *modes, const GMatchInfo *name, const char *path)
+// False if it is no window's name.
+static bool add_window(GHashTable *modes, const char *name, const char *path)
 {
-	g_autofree char *time = g_match_info_fetch(name, 1);
-	g_autofree char *suffix = g_match_info_fetch(name, 2);
-	g_autoptr(GDateTime) start = g_date_time_new_from_iso8601(time, NULL);
-	const char *mode = suffix && *suffix ? suffix : DEFAULT_MODE;
+	g_autofree char *mode = NULL;
+	struct window window;
+
+	if (!window_name_parse(name, &window.start_ns, &mode))
+		return false;
+
 	GArray *windows = g_hash_table_lookup(modes, mode);
 
-	if (!start)
-		return;
 	if (!windows) {
 		windows = g_array_new(false, false, sizeof(struct window));
 		g_array_set_clear_func(windows, window_clear);
 		g_hash_table_insert(modes, g_strdup(mode), windows);
 	}
-
-	const struct window window = { g_strdup(path), g_date_time_to_unix(start) * NS_PER_SECOND };
-
+	window.path = g_strdup(path);
 	g_array_append_val(windows, window);
+	return true;
 }
 
 static GArray *choose_mode(GHashTable *modes, const char *folder, const char *mode, GError **error)
@@ -65,7 +63,7 @@ static GArray *choose_mode(GHashTable *modes, const char *folder, const char *mo
 	g_autofree char *list = g_strjoinv(", ", names);
 
 	if (!mode)
-		mode = names[1] ? DEFAULT_MODE : names[0];
+		mode = names[1] ? WINDOW_DEFAULT_MODE : names[0];
 
 	GArray *windows = g_hash_table_lookup(modes, mode);
 
@@ -98,7 +96,6 @@ static GPtrArray *choose_times(GArray *list, const char *folder, int64_t since_n
 GPtrArray *folder_list_profiles(const char *folder, const char *mode, int64_t since_ns,
 				int64_t until_ns, GError **error)
 {
-	g_autoptr(GRegex) window_name = g_regex_new(WINDOW_PATTERN, G_REGEX_RAW, 0, NULL);
 	g_autoptr(GRegex) profile_name =
 		g_regex_new(PROFILE_PATTERN, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
 	g_autoptr(GHashTable) modes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
@@ -112,12 +109,9 @@ GPtrArray *folder_list_profiles(const char *folder, const char *mode, int64_t si
 	}
 	for (const char *name; (name = g_dir_read_name(entries));) {
 		g_autofree char *path = g_build_filename(folder, name, NULL);
-		g_autoptr(GMatchInfo) match = NULL;
 
-		if (g_regex_match(window_name, name, 0, &match))
-			add_window(modes, match, path);
-		else if (g_regex_match(profile_name, name, 0, NULL) &&
-			 g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		if (!add_window(modes, name, path) && g_regex_match(profile_name, name, 0, NULL) &&
+		    g_file_test(path, G_FILE_TEST_IS_REGULAR))
 			g_ptr_array_add(others, g_steal_pointer(&path));
 	}
 	if (g_hash_table_size(modes)) {

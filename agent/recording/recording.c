@@ -54,24 +54,34 @@ struct source *recording_add_source(struct recording *recording,
 	return source;
 }
 
-static bool add_sources(struct recording *recording, const GPtrArray *kinds, struct source *host,
-			GError **error)
+static bool add_kind(struct recording *recording, const struct source_kind *kind,
+		     struct source *host, GError **error)
+{
+	const struct recording_options *options = &recording->options;
+	const struct source_options source = { .kind = kind,
+					       .period_ns = sampler_period_ns(recording->sampler),
+					       .continuous = options->continuous,
+					       .probes = options->probes,
+					       .program = options->program,
+					       .collector = options->collector };
+
+	return recording_add_source(recording, &source, &recording->tally, host, error);
+}
+
+static bool add_sources(struct recording *recording, GError **error)
 {
 	const struct recording_options *options = &recording->options;
 
-	for (guint i = 0; kinds && i < kinds->len; i++)
-		if (!recording_add_source(
-			    recording,
-			    &(struct source_options){ .kind = kinds->pdata[i],
-						      .period_ns =
-							      sampler_period_ns(recording->sampler),
-						      .continuous = options->continuous,
-						      .probes = options->probes,
-						      .program = options->program,
-						      .collector = options->collector },
-			    &recording->tally, host, error))
+	for (guint i = 0; i < options->modes->len; i++)
+		if (!add_kind(recording, options->modes->pdata[i], NULL, error))
 			return false;
-	return true;
+
+	struct source *first = recording->sources->pdata[0];
+
+	for (guint i = 0; options->markers && i < options->markers->len; i++)
+		if (!add_kind(recording, options->markers->pdata[i], first, error))
+			return false;
+	return !options->native || add_kind(recording, &source_native, first, error);
 }
 
 // Each probe in each process takes one, and so does each thread of a process that is captured.
@@ -108,16 +118,7 @@ struct recording *recording_open(const struct recording_options *options, GError
 		return NULL;
 	recording->targets =
 		targets_new(recording->sampler, &recording->tally, &options->policy, &listener);
-	if (!add_sources(recording, options->modes, NULL, error) ||
-	    !add_sources(recording, options->markers, recording->sources->pdata[0], error))
-		return NULL;
-	if (options->native &&
-	    !recording_add_source(recording,
-				  &(struct source_options){ .kind = &source_native,
-							    .collector = options->collector },
-				  &recording->tally, recording->sources->pdata[0], error))
-		return NULL;
-	return g_steal_pointer(&recording);
+	return add_sources(recording, error) ? g_steal_pointer(&recording) : NULL;
 }
 
 void recording_close(struct recording *recording)
@@ -264,12 +265,27 @@ void recording_stop(struct recording *recording)
 	targets_finish(recording->targets);
 }
 
-struct profile *recording_cut(struct recording *recording, unsigned int mode)
+static struct profile *cut_mode(struct recording *recording, unsigned int mode)
 {
 	struct source *source = recording->sources->pdata[mode];
 
-	recording_catch_up(recording);
 	return source_cut(source, source->collectors->pdata[0]);
+}
+
+struct profile *recording_cut(struct recording *recording)
+{
+	recording_catch_up(recording);
+	return cut_mode(recording, 0);
+}
+
+GPtrArray *recording_cut_all(struct recording *recording)
+{
+	GPtrArray *profiles = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
+
+	recording_catch_up(recording);
+	for (guint mode = 0; mode < recording->options.modes->len; mode++)
+		g_ptr_array_add(profiles, cut_mode(recording, mode));
+	return profiles;
 }
 
 const struct sampler *recording_sampler(const struct recording *recording)

@@ -36,9 +36,11 @@ int64_t recording_work(struct recording *recording);
 // Takes no more samples, and completes the tally.
 void recording_stop(struct recording *recording);
 
-// The profile since the start or the last cut, for the caller to free. `mode` is a position in the
-// options' list.
-struct profile *recording_cut(struct recording *recording, unsigned int mode);
+// The first mode's profile since the start or the last cut, for the caller to free.
+struct profile *recording_cut(struct recording *recording);
+
+// Likewise every mode's, in the options' order.
+GPtrArray *recording_cut_all(struct recording *recording);
 
 // A further profile, from now until it is ended. It shares the samples of a mode or a capture that
 // runs at the same rate, and otherwise has a source of its own. A period of 0 is the recording's.

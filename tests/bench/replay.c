@@ -66,7 +66,7 @@ static double replay_window(struct recording *recording, uint64_t cores, uint64_
 			    (struct measure){ .values = { 1, tape->options.period_ns } });
 	}
 
-	g_autoptr(profile_t) recorded = recording_cut(recording, 0);
+	g_autoptr(profile_t) recorded = recording_cut(recording);
 	g_autoptr(profile_t) window = profile_relabel(recorded, same_labels, NULL);
 
 	g_bytes_unref(pprof_render(window));

@@ -20,7 +20,15 @@ class SnapshotTest < TestCase
     wait_until("it has stopped") { File.read("/proc/#{target.pid}/status").include?("(stopped)") }
 
     assert_backtraces(threads_of(target).select { |thread| thread["name"] })
+    assert_match(/\AProcess #{target.pid}: \S+ \(stopped\)$/, rbloupe("snapshot", "--pid", target.pid).stdout)
     assert_includes File.read("/proc/#{target.pid}/status"), "(stopped)"
+  end
+
+  on_each_ruby "the interpreter's own calls are shown on request", only: Rubies::CONDA.last(1) do
+    command = ["snapshot", "--native", "--pid", start_waits.pid]
+
+    refute_includes assert_ran(rbloupe(*command)).stdout, "rb_vm_exec"
+    assert_includes assert_ran(rbloupe(*command, "--keep-plumbing")).stdout, "rb_vm_exec"
   end
 
   def test_a_running_thread_has_its_exact_backtrace
@@ -32,6 +40,7 @@ class SnapshotTest < TestCase
 
     assert_match(/^  Thread nap\\x1b\[2J: blocked\n    Kernel#sleep  <cfunc>\n.*waits.rb:3\n/, text)
     refute_includes text, "\e"
+    refute_includes text, "(stopped)"
   end
 
   def test_wrong_targets_are_refused

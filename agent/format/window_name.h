@@ -1,0 +1,14 @@
+// The names of the agent's files. They hold the window's start in UTC, so that they sort by time:
+// window-20260101T120000.000Z.pb.gz, or with a mode, window-20260101T120000.000Z.wall.pb.gz.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// It is left out of names.
+#define WINDOW_DEFAULT_MODE "cpu"
+
+char *window_name_new(int64_t start_ns, const char *mode);
+
+// False for any other name. Gives the start to the second, and a mode that the caller frees.
+bool window_name_parse(const char *name, int64_t *start_ns, char **mode);
