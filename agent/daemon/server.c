@@ -10,9 +10,8 @@
 #include "agent/base/cleanup.h"
 #include "agent/base/log.h"
 #include "agent/base/text.h"
+#include "agent/daemon/access.h"
 
-#define HTTP_UNAUTHORIZED 401
-#define HTTP_FORBIDDEN 403
 #define MAX_HEADER_BYTES 16384
 #define IDLE_SECONDS 15
 #define MAX_CONNECTIONS 256
@@ -115,113 +114,6 @@ void server_reply_text(struct evhttp_request *request, int status, const char *f
 	server_reply(request, status, "text/plain; charset=utf-8", line, strlen(line));
 }
 
-// NULL if the file is missing or empty.
-static char *read_token(const struct server_options *options)
-{
-	g_autofree char *token = options->token_file ? NULL : g_strdup(options->token);
-
-	if (options->token_file && !g_file_get_contents(options->token_file, &token, NULL, NULL))
-		return NULL;
-	return token && *g_strstrip(token) ? g_steal_pointer(&token) : NULL;
-}
-
-// Digests are compared, so that the time it takes says nothing about the token.
-static bool carries_token(struct evhttp_request *request, const char *token)
-{
-	static const char scheme[] = "Bearer ";
-	const char *header =
-		evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
-
-	if (!token || !header || g_ascii_strncasecmp(header, scheme, strlen(scheme)) != 0)
-		return false;
-
-	g_autofree char *offered =
-		g_compute_checksum_for_string(G_CHECKSUM_SHA256, header + strlen(scheme), -1);
-	g_autofree char *wanted = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
-
-	return strcmp(offered, wanted) == 0;
-}
-
-// A web page can make its own name resolve to loopback, and then read whatever answers there.
-static bool asks_for_loopback(struct evhttp_request *request)
-{
-	const char *host = evhttp_request_get_host(request);
-
-	return !host || *host == '[' || g_hostname_is_ip_address(host) ||
-	       g_ascii_strcasecmp(host, "localhost") == 0;
-}
-
-// The --allow-origin that fits the page that asks, or NULL.
-static const char *find_origin(const struct server *server, struct evhttp_request *request)
-{
-	const char *origin =
-		evhttp_find_header(evhttp_request_get_input_headers(request), "Origin");
-	const GPtrArray *allowed = server->options.origins;
-
-	for (guint i = 0; i < allowed->len; i++)
-		if (strcmp(allowed->pdata[i], "*") == 0 ||
-		    g_strcmp0(allowed->pdata[i], origin) == 0)
-			return allowed->pdata[i];
-	return NULL;
-}
-
-// Such a page could not read the answer, but it could start a capture.
-static bool is_from_foreign_page(const struct server *server, struct evhttp_request *request)
-{
-	const char *site =
-		evhttp_find_header(evhttp_request_get_input_headers(request), "Sec-Fetch-Site");
-
-	return g_strcmp0(site, "cross-site") == 0 && !find_origin(server, request);
-}
-
-static bool admit(const struct server *server, struct evhttp_request *request)
-{
-	if (is_from_foreign_page(server, request)) {
-		server_reply_text(request, HTTP_FORBIDDEN,
-				  "another site's page may not ask for this: name it with "
-				  "--allow-origin, or type the address yourself");
-	} else if (server->options.token || server->options.token_file) {
-		g_autofree char *token = read_token(&server->options);
-
-		if (carries_token(request, token))
-			return true;
-		evhttp_add_header(evhttp_request_get_output_headers(request), "WWW-Authenticate",
-				  "Bearer");
-		server_reply_text(request, HTTP_UNAUTHORIZED,
-				  "send the agent's token as `Authorization: Bearer TOKEN`");
-	} else if (server->is_loopback && asks_for_loopback(request)) {
-		return true;
-	} else {
-		server_reply_text(request, HTTP_FORBIDDEN,
-				  "this needs a token anywhere but on loopback: start the agent "
-				  "with --token-file or RBLOUPE_TOKEN");
-	}
-	return false;
-}
-
-// Lets the page that asks read the answer, if its origin is one of the configured ones.
-static bool allow_origin(const struct server *server, struct evhttp_request *request)
-{
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-	const char *origin = find_origin(server, request);
-
-	if (server->options.origins->len)
-		evhttp_add_header(headers, "Vary", "Origin");
-	if (origin)
-		evhttp_add_header(headers, "Access-Control-Allow-Origin", origin);
-	return origin;
-}
-
-// A browser asks before it sends a token, or lets a public page reach loopback.
-static void answer_preflight(struct evhttp_request *request)
-{
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-
-	evhttp_add_header(headers, "Access-Control-Allow-Headers", "Authorization");
-	evhttp_add_header(headers, "Access-Control-Allow-Private-Network", "true");
-	evhttp_send_reply(request, HTTP_NOCONTENT, NULL, NULL);
-}
-
 static void on_request(struct evhttp_request *request, void *context)
 {
 	const struct server *server = context;
@@ -231,16 +123,17 @@ static void on_request(struct evhttp_request *request, void *context)
 	while (route->path && g_strcmp0(route->path, path) != 0)
 		route++;
 
-	const bool is_allowed_page =
-		route->access == ROUTE_FOR_ORIGINS && allow_origin(server, request);
+	const bool is_allowed_page = route->access == ROUTE_FOR_ORIGINS &&
+				     access_allow_origin(&server->options, request);
 
 	if (!route->path)
 		server_reply_text(request, HTTP_NOTFOUND, "there is no such page");
 	else if (is_allowed_page && evhttp_request_get_command(request) == EVHTTP_REQ_OPTIONS)
-		answer_preflight(request);
+		access_answer_preflight(request);
 	else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
 		server_reply_text(request, HTTP_BADMETHOD, "only GET is allowed");
-	else if (route->access == ROUTE_PUBLIC || admit(server, request))
+	else if (route->access == ROUTE_PUBLIC ||
+		 access_admit(&server->options, server->is_loopback, request))
 		route->answer(request, server->context);
 }
 
@@ -272,7 +165,7 @@ static struct bufferevent *limit_connections(struct event_base *events G_GNUC_UN
 struct server *server_open(struct event_base *events, const struct server_options *options,
 			   const struct route *routes, void *context, GError **error)
 {
-	g_autofree char *token = read_token(options);
+	g_autofree char *token = access_read_token(options);
 	struct address address;
 
 	if (options->token_file && !token) {

@@ -1,4 +1,4 @@
-// The agent's HTTP listener: addresses, the token, and which function answers which path.
+// The agent's HTTP listener: its address, its answers, and which function answers which path.
 #pragma once
 
 #include <event2/event.h>
@@ -11,8 +11,7 @@
 #define HTTP_TOO_MANY_REQUESTS 429
 
 struct server_options {
-	const char
-		*address; // such as "127.0.0.1:7419", ":7419" or "[::1]:7419"; NULL for no server
+	const char *address; // such as "127.0.0.1:7419", ":7419" or "[::1]:7419"; NULL for none
 	const char *token;
 	const char *token_file; // read for each request, so that it can be replaced
 	GPtrArray *origins; // of web pages, such as "https://example.net" or "*"

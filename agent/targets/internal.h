@@ -1,4 +1,4 @@
-// What targets.c, which keeps the table, shares with look.c, which finds out what a process runs.
+// What the files of this folder share.
 #pragma once
 
 #include "agent/base/clock.h"
@@ -22,6 +22,8 @@ struct targets {
 	GHashTable *reported_obstacles; // NULL until reporting begins
 };
 
+// Finds it or adds it. A newer serial is a new process, or a new program, under the same id.
+struct target *targets_adopt(struct targets *targets, pid_t pid, uint64_t serial);
 void targets_forget(struct targets *targets, pid_t pid, uint32_t idle_ticks);
 
 void look_now(struct targets *targets, struct target *target);
