@@ -1,6 +1,6 @@
 #include "agent/sampler/ticks.h"
 
-#include "agent/sampler/timers.h"
+#include "agent/sampler/internal.h"
 #include "timer.skel.h"
 
 struct ticks {
@@ -37,6 +37,8 @@ static bool open_further_timer(struct ticks *ticks, int64_t period_ns, pid_t onl
 	ticks->bpf->bss->only_pid = only_pid;
 	ticks->timers = timers_open(bpf_program__fd(ticks->bpf->progs.on_further_timer), period_ns,
 				    only_pid, error);
+	if (ticks->timers)
+		timer_watch_add(&ticks->sampler->timer_watch, ticks->timers);
 	return ticks->timers;
 }
 
@@ -58,6 +60,7 @@ void ticks_close(struct ticks *ticks)
 	if (!ticks)
 		return;
 	sampler_remove_listener(ticks->sampler, &ticks->listener);
+	timer_watch_remove(&ticks->sampler->timer_watch, ticks->timers);
 	timers_close(ticks->timers);
 	if (ticks->bpf)
 		sampler_keep_spare(ticks->sampler, ticks->bpf, &ticks->bpf->rodata->settings,

@@ -12,6 +12,18 @@ void timer_watch_cpus(struct timer_watch *watch, struct timers *timers, uint32_t
 		return;
 	watch->cpu_changes = cpu_changes;
 	tally->losses[LOSS_CPU_ONLINE] += timers_renew(timers);
+	for (const GSList *at = watch->further; at; at = at->next)
+		timers_renew(at->data);
+}
+
+void timer_watch_add(struct timer_watch *watch, struct timers *further)
+{
+	watch->further = g_slist_prepend(watch->further, further);
+}
+
+void timer_watch_remove(struct timer_watch *watch, struct timers *further)
+{
+	watch->further = g_slist_remove(watch->further, further);
 }
 
 // The limit holds for each jiffy, and is rounded up (update_perf_cpu_limits() in the kernel).

@@ -7,11 +7,15 @@
 
 struct timer_watch {
 	int64_t period_ns;
+	GSList *further; // of struct timers at other rates, which are renewed too
 	uint32_t cpu_changes; // the kernel's count, when the timers were last renewed
 	uint64_t samples; // since the limit was last read; the owner counts them
 	int64_t next_read_ns;
 	double passing_share; // of a busy CPU's ticks, by that limit
 };
+
+void timer_watch_add(struct timer_watch *watch, struct timers *further);
+void timer_watch_remove(struct timer_watch *watch, struct timers *further);
 
 // Gives a timer to each online CPU that lacks one, if `cpu_changes` is news.
 void timer_watch_cpus(struct timer_watch *watch, struct timers *timers, uint32_t cpu_changes,

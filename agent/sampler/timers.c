@@ -18,6 +18,7 @@
 struct timers {
 	int program_fd;
 	int64_t period_ns;
+	bool is_on_cpus; // and not on threads, which take their timers with them
 	bool is_started;
 	int count;
 	int fds[];
@@ -124,6 +125,7 @@ struct timers *timers_open(int program_fd, int64_t period_ns, pid_t pid, GError 
 	if (timers)
 		return g_steal_pointer(&timers);
 	timers = g_malloc0(sizeof(*timers) + cpus * sizeof(int));
+	timers->is_on_cpus = true;
 	timers->program_fd = program_fd;
 	timers->period_ns = period_ns;
 	for (int cpu = 0; cpu < cpus; cpu++) {
@@ -154,7 +156,9 @@ unsigned int timers_renew(struct timers *timers)
 {
 	unsigned int renewed = 0;
 
-	for (int cpu = 0; cpu < timers->count && timers->is_started; cpu++) {
+	if (!timers->is_on_cpus || !timers->is_started)
+		return 0;
+	for (int cpu = 0; cpu < timers->count; cpu++) {
 		int *fd = &timers->fds[cpu];
 
 		if (is_ticking(*fd))

@@ -17,6 +17,21 @@ class SlowFaultsTest < TestCase
     kill $! && wait $!
   SH
 
+  # CPU 1 comes online once the capture has its timer. The Ruby does all of its work there.
+  HOTPLUG_IN_CAPTURE = <<~SH.freeze
+    timers() { find "/proc/$agent/fd" -lname '*perf_event*' 2> /dev/null | wc -l; }
+    echo 0 > /sys/devices/system/cpu/cpu1/online
+    ruby --disable-gems -e 'def work = loop {}; sleep 0.1 until File.exist?("moved"); work' & ruby=$!
+    "$1" agent --pid $ruby --rate 19 --listen 7419 --output-dir "$TMPDIR/windows" & agent=$!
+    until curl -s --noproxy '*' 127.0.0.1:7419/targets | grep -q profiled; do sleep 1; done
+    curl -s --noproxy '*' -o out.pb.gz '127.0.0.1:7419/profile?duration=20&interval=5000&format=pprof' & capture=$!
+    until [ "$(timers)" = 2 ]; do sleep 0.1; done
+    echo 1 > /sys/devices/system/cpu/cpu1/online
+    taskset -pc 1 $ruby && touch moved
+    wait $capture
+    kill $agent $ruby
+  SH
+
   CROWD = <<~SH.freeze
     for _ in $(seq 4200); do sleep 600 & crowd="$crowd $!"; done
     kill $crowd
@@ -34,6 +49,12 @@ class SlowFaultsTest < TestCase
     assert_equal 2, stats["losses"]["cpu_online"]
     # The kernel now lets one tick in four through. The agent learns that up to a second late.
     assert_includes 1.0..6.0, stats["losses"]["throttled"].fdiv(profile.count("Object#throttled"))
+  end
+
+  def test_a_capture_at_another_rate_gets_timers_on_new_cpus_too
+    in_guest(HOTPLUG_IN_CAPTURE, RBLOUPE)
+
+    assert_operator Pprof.new(path("out.pb.gz")).count("Object#work"), :>, 20
   end
 
   def test_windows_follow_the_clock_when_it_steps_and_keep_their_length
