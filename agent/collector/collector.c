@@ -187,14 +187,20 @@ static bool read_app_labels(struct collector *collector, const struct target *ta
 			    const struct sample *sample, uint32_t *losses)
 {
 	const struct attachment *attachment = &sample->attachments[ATTACHMENT_LABELS];
-	const char *request = collector->options.request;
+	struct request_mark *request = collector->options.request;
 	GArray *labels = collector->app_labels;
 
 	if (((attachment->size || labels->len) &&
 	     !app_labels_decode(labels, attachment, target_vm(target))) ||
 	    sample->event->sample.flags & SAMPLE_LABELS_LOST)
 		*losses |= 1U << LOSS_LABELS;
-	return !request || g_strcmp0(labels_text(LABELS_OF(labels), REQUEST_KEY), request) == 0;
+	if (!request)
+		return true;
+
+	const char *id = labels_text(LABELS_OF(labels), REQUEST_KEY);
+
+	request->may_be_lost |= !id && sample->event->sample.flags & SAMPLE_LABELS_LOST;
+	return g_strcmp0(id, request->id) == 0;
 }
 
 struct profile_sample collector_add(struct collector *collector, const struct sample *sample,

@@ -4,12 +4,18 @@
 #include "agent/profile/profile.h"
 #include "agent/targets/targets.h"
 
+// What the middleware labels one request's samples with.
+struct request_mark {
+	const char *id;
+	bool may_be_lost; // a sample was left out whose outermost labels could not be read
+};
+
 struct collector_options {
 	bool ignore_gc;
 	bool timeline;
 	bool keep_plumbing; // the interpreter's, with --native
 	const GArray *labels; // of struct profile_label, for every sample; may be NULL
-	const char *request; // if not NULL, only the samples that the middleware has marked so
+	struct request_mark *request; // if not NULL, only the samples that have it
 };
 
 #define MEASURE_LABELS 2

@@ -30,7 +30,9 @@ struct requests {
 // A peer's state, from `start` on.
 struct request {
 	char id[REQUEST_ID_LENGTH + 1];
+	struct request_mark mark;
 	struct recording_capture *capture; // NULL once it has ended
+	bool is_kept;
 };
 
 static bool is_profiled(const struct daemon *daemon, pid_t pid)
@@ -86,8 +88,9 @@ static void start(struct requests *requests, struct local_peer *peer,
 	struct source_options options = query_to_source(query);
 	g_autoptr(GError) error = NULL;
 
+	request->mark.id = request->id;
 	options.only_pid = peer->credentials.pid;
-	options.collector.request = request->id;
+	options.collector.request = &request->mark;
 	options.collector.timeline = true; // any format may be fetched
 	daemon_catch_up(requests->daemon);
 	if (!is_profiled(requests->daemon, options.only_pid)) {
@@ -116,9 +119,28 @@ static void keep(struct requests *requests, const struct local_peer *peer)
 	g_autoptr(profile_t) profile =
 		recording_end_capture(daemon->recording, g_steal_pointer(&request->capture));
 
-	shelf_add(requests->shelf, request->id, peer->credentials.uid,
-		  profile_relabel(profile, labeler_complete, &daemon->labeler));
+	request->is_kept = shelf_add(requests->shelf, request->id, peer->credentials.uid,
+				     profile_relabel(profile, labeler_complete, &daemon->labeler));
 	requests->stats.profiled++;
+}
+
+static void stop(struct requests *requests, struct local_peer *peer)
+{
+	const struct request *request = peer->state;
+
+	if (request->capture)
+		keep(requests, peer);
+	if (!request->is_kept)
+		refuse(requests, peer, HTTP_ENTITYTOOLARGE,
+		       "the profile is too large to keep beside other users': ask for a longer "
+		       "interval");
+	else if (request->mark.may_be_lost)
+		local_peer_reply_text(
+			peer, HTTP_OK,
+			"samples may be missing, as some of this process lost their outer labels: "
+			"keep within 64 nested blocks, 16 labels a block and 8 KB of labels");
+	else
+		local_peer_reply_text(peer, HTTP_OK, "");
 }
 
 static void fetch(struct requests *requests, struct local_peer *peer, const struct message *message)
@@ -149,13 +171,12 @@ static void fetch(struct requests *requests, struct local_peer *peer, const stru
 static void on_line(void *context, struct local_peer *peer, const char *line, size_t length)
 {
 	struct requests *requests = context;
-	const struct request *request = peer->state;
 	g_autoptr(GError) error = NULL;
 	struct message message;
 
 	if (!message_parse(&message, line, length, &error)) {
 		refuse(requests, peer, HTTP_BADREQUEST, error->message);
-	} else if ((message.verb == VERB_STOP) != (request != NULL)) {
+	} else if ((message.verb == VERB_STOP) != (peer->state != NULL)) {
 		refuse(requests, peer, HTTP_BADREQUEST,
 		       "stop follows start, and nothing else does");
 	} else if (message.verb == VERB_START) {
@@ -163,9 +184,7 @@ static void on_line(void *context, struct local_peer *peer, const char *line, si
 	} else if (message.verb == VERB_FETCH) {
 		fetch(requests, peer, &message);
 	} else {
-		if (request && request->capture)
-			keep(requests, peer);
-		local_peer_reply_text(peer, HTTP_OK, "");
+		stop(requests, peer);
 	}
 }
 

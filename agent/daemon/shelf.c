@@ -22,10 +22,11 @@ struct shelf {
 	size_t bytes;
 };
 
-static void remove_oldest(struct shelf *shelf)
+static void remove_item(struct shelf *shelf, GList *link)
 {
-	g_autofree struct item *item = g_queue_pop_head(&shelf->items);
+	g_autofree struct item *item = link->data;
 
+	g_queue_delete_link(&shelf->items, link);
 	shelf->bytes -= item->bytes;
 	profile_free(item->profile);
 	g_free(item->id);
@@ -39,7 +40,7 @@ struct shelf *shelf_new(void)
 void shelf_free(struct shelf *shelf)
 {
 	while (shelf->items.length)
-		remove_oldest(shelf);
+		remove_item(shelf, shelf->items.head);
 	g_free(shelf);
 }
 
@@ -52,16 +53,53 @@ static size_t bytes_of(const struct profile *profile)
 				  profile->nodes->len + profile->samples->len);
 }
 
-void shelf_add(struct shelf *shelf, const char *id, uid_t owner, struct profile *profile)
+static size_t held_by(const struct shelf *shelf, uid_t owner, bool in_bytes)
+{
+	size_t held = 0;
+
+	for (const GList *at = shelf->items.head; at; at = at->next) {
+		const struct item *item = at->data;
+
+		if (item->owner == owner)
+			held += in_bytes ? item->bytes : 1;
+	}
+	return held;
+}
+
+// The oldest of the user who holds most, so that no one can crowd out a smaller share.
+static GList *next_to_go(const struct shelf *shelf, bool in_bytes)
+{
+	GList *chosen = shelf->items.head;
+	size_t most = 0;
+
+	for (GList *at = shelf->items.head; at; at = at->next) {
+		const size_t held =
+			held_by(shelf, ((const struct item *)at->data)->owner, in_bytes);
+
+		if (held > most) {
+			chosen = at;
+			most = held;
+		}
+	}
+	return chosen;
+}
+
+bool shelf_add(struct shelf *shelf, const char *id, uid_t owner, struct profile *profile)
 {
 	const struct item item = { g_strdup(id), owner, monotonic_ns(), bytes_of(profile),
 				   profile };
+	bool is_kept = true;
 
-	while (shelf->items.length &&
-	       (shelf->items.length == MAX_PROFILES || shelf->bytes + item.bytes > MAX_BYTES))
-		remove_oldest(shelf);
 	shelf->bytes += item.bytes;
 	g_queue_push_tail(&shelf->items, g_memdup2(&item, sizeof(item)));
+	while (is_kept && shelf->items.length > 1 &&
+	       (shelf->items.length > MAX_PROFILES || shelf->bytes > MAX_BYTES)) {
+		GList *link = next_to_go(shelf, shelf->bytes > MAX_BYTES);
+
+		is_kept = link != shelf->items.tail;
+		remove_item(shelf, link);
+	}
+	return is_kept;
 }
 
 // The id is a secret, so the time that this takes says nothing about it.
@@ -92,5 +130,5 @@ void shelf_expire(struct shelf *shelf)
 {
 	for (const struct item *first; (first = g_queue_peek_head(&shelf->items)) &&
 				       monotonic_ns() - first->added_ns > MAX_AGE_NS;)
-		remove_oldest(shelf);
+		remove_item(shelf, shelf->items.head);
 }

@@ -10,8 +10,9 @@ struct shelf;
 struct shelf *shelf_new(void);
 void shelf_free(struct shelf *shelf);
 
-// Takes the profile over. The oldest ones make room for it.
-void shelf_add(struct shelf *shelf, const char *id, uid_t owner, struct profile *profile);
+// Takes the profile over. The user who holds most makes room for it, oldest first. False if that
+// has cost this very profile.
+bool shelf_add(struct shelf *shelf, const char *id, uid_t owner, struct profile *profile);
 
 // NULL if it has gone, or is another user's.
 const struct profile *shelf_find(const struct shelf *shelf, const char *id, uid_t owner);

@@ -144,6 +144,17 @@ class RequestsTest < TestCase
     assert_match(/limit is 64 MB.*\.pb\.gz.*\.html/, refusal.body)
   end
 
+  def test_the_answer_says_when_labels_have_cost_samples
+    start_web_and_agent
+    %w[nested wordy].each do |work|
+      response = request("/right,#{work}?profile=cpu&interval=500")
+
+      assert_match(/samples may be missing.*64 nested/, response["X-Profile-Warning"], work)
+      assert_only profile_behind(response), "Object#right", "Object#left"
+    end
+    assert_nil request("/nap?profile=cpu")["X-Profile-Warning"]
+  end
+
   def test_the_socket_limits_its_callers
     start_web_and_agent
     name = File.basename(request("/?profile=cpu")["X-Profile"])

@@ -35,6 +35,15 @@ def labelled
   Rbloupe.with_labels(first) { Rbloupe.with_labels(second) { left } }
 end
 
+def nested(depth = 70)
+  depth.zero? ? left : Rbloupe.with_labels(depth: depth) { nested(depth - 1) }
+end
+
+def wordy
+  labels = (1..16).to_h { ["key#{_1}", "x" * 250] }
+  Rbloupe.with_labels(labels) { Rbloupe.with_labels(labels) { Rbloupe.with_labels(labels) { left } } }
+end
+
 # A hundred different stacks, of a megabyte each as text.
 def naps
   name = "n" * 2000

@@ -2,6 +2,7 @@
 
 require "io/wait"
 require "socket"
+require_relative "headers"
 
 module Rbloupe
   # One conversation with the agent, over its Unix socket. No step waits for longer than the timeout.
@@ -30,7 +31,7 @@ module Rbloupe
       socket = (@socket ||= Socket.new(:UNIX, :STREAM).tap { |fresh| connect(fresh) })
       tell(socket, message)
       status, type, body = receive(socket, deadline)
-      raise Failure.new(body.delete("^ -~")[0, 500].to_s, status) unless status == 200
+      raise Failure.new(Headers.value(body), status) unless status == 200
 
       [type, body]
     rescue SystemCallError, IOError, ArgumentError => e

@@ -10,6 +10,11 @@ module Rbloupe
       copy
     end
 
+    # As much of the text as is safe in a header.
+    def self.value(text)
+      text.delete("^ -~")[0, 500].to_s
+    end
+
     # Rack 3 demands it. Before that, other middleware looks for the usual spelling.
     def self.lower_case?
       !(defined?(::Rack::RELEASE) && ::Rack::RELEASE.to_i < 3)

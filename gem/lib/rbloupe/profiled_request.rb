@@ -47,7 +47,8 @@ module Rbloupe
 
     def finish(name)
       GC.start if @wish.mode == "retained" # only a collection tells what has survived
-      @connection.ask("stop")
+      _, warning = @connection.ask("stop")
+      @warning = Headers.value(warning) unless warning.empty?
       [name, page_of(name)].uniq.each { |shared| @links.share(@env, shared) }
     end
 
@@ -64,7 +65,7 @@ module Rbloupe
       status, headers, body = response
       page = @base + page_of(name)
       links = { "X-Profile" => page, "X-Profile-Data" => @base + name, "Cache-Control" => "private, no-store" }
-      headers = Headers.merge(headers, links)
+      headers = Headers.merge(headers, links.merge("X-Profile-Warning" => @warning))
       return [status, headers, body] unless @wish.redirect? && status.to_i.between?(200, 499)
 
       body.close if body.respond_to?(:close)
