@@ -54,7 +54,7 @@ void exporter_submit(struct exporter *exporter, const struct profile *profile)
 	for (guint i = 0; i < all.series->len; i++) {
 		const struct series *series = all.series->pdata[i];
 		g_autoptr(GPtrArray) pprofs = split_to_pprofs(
-			profile, series->samples, all.sample_labels, &exporter->options.limits);
+			profile, series->samples, all.sample_labels, &exporter->options);
 
 		for (guint j = 0; j < pprofs->len; j++) {
 			g_autoptr(GBytes) file = spool_file_encode(

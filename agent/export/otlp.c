@@ -3,23 +3,13 @@
 #include <string.h>
 
 #include "agent/export/protocol.h"
+#include "agent/export/wire_labels.h"
 #include "proto/otlp.pb-c.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Otlp__Response, message_free)
 
-static const struct {
-	const char *label;
-	const char *attribute;
-} semantic_conventions[] = {
-	{ "service_name", "service.name" },
-	{ "version", "service.version" },
-	{ "host", "host.name" },
-	{ "container_id", "container.id" },
-	{ "namespace", "k8s.namespace.name" },
-	{ "pod", "k8s.pod.name" },
-	{ "container", "k8s.container.name" },
-	{ "node", "k8s.node.name" },
-};
+#define TRACE_ID_BYTES 16
+#define SPAN_ID_BYTES 8
 
 // An arena is an array of all that one request has allocated.
 static void *allocate(GPtrArray *arena, size_t count, size_t size)
@@ -105,10 +95,15 @@ static void find_id(GPtrArray *arena, const Pprof__Profile *pprof, const Pprof__
 }
 
 // A sample with a trace and a span gets a link to them.
-static void convert_links(GPtrArray *arena, const Pprof__Profile *pprof, Otlp__Profile *profile,
+static void convert_links(GPtrArray *arena, const Pprof__Profile *pprof, Otlp__ScopeProfiles *scope,
 			  Otlp__Dictionary *tables)
 {
+	uint8_t *zeros = allocate(arena, TRACE_ID_BYTES, 1);
+
+	// Some decoders take no id of another length, even here.
 	FILL(tables, links, link, pprof->n_sample + 1);
+	tables->links[0]->trace_id = (ProtobufCBinaryData){ TRACE_ID_BYTES, zeros };
+	tables->links[0]->span_id = (ProtobufCBinaryData){ SPAN_ID_BYTES, zeros };
 	tables->n_links = 1;
 	for (size_t i = 0; i < pprof->n_sample; i++) {
 		Otlp__Link link = OTLP__LINK__INIT;
@@ -116,7 +111,8 @@ static void convert_links(GPtrArray *arena, const Pprof__Profile *pprof, Otlp__P
 		find_id(arena, pprof, pprof->sample[i], "trace_id", &link.trace_id);
 		find_id(arena, pprof, pprof->sample[i], "span_id", &link.span_id);
 		if (link.trace_id.len && link.span_id.len) {
-			profile->samples[i]->link = (int32_t)tables->n_links;
+			for (size_t j = 0; j < scope->n_profiles; j++)
+				scope->profiles[j]->samples[i]->link = (int32_t)tables->n_links;
 			*tables->links[tables->n_links++] = link;
 		}
 	}
@@ -152,17 +148,13 @@ static Otlp__ValueType *value_type_of(GPtrArray *arena, const Pprof__ValueType *
 	return type;
 }
 
-// An OTLP profile has one sample type. Receivers know CPU time as a count that has a period.
-static bool convert_profile(GPtrArray *arena, const Spool__Piece *piece,
-			    const Pprof__Profile *pprof, Otlp__Profile *profile)
+static bool convert_column(GPtrArray *arena, const Spool__Piece *piece, const Pprof__Profile *pprof,
+			   size_t column, Otlp__Profile *profile)
 {
-	if (!pprof->n_sample_type || !pprof->period_type)
-		return false;
-
-	const size_t column =
-		strcmp(piece->name, "process_cpu") == 0 ? 0 : pprof->n_sample_type - 1;
-
-	profile->id = piece->id;
+	// A receiver may discard a profile whose id it has seen.
+	profile->id = (ProtobufCBinaryData){ piece->id.len, allocate(arena, piece->id.len, 1) };
+	memcpy(profile->id.data, piece->id.data, piece->id.len);
+	profile->id.data[0] ^= column;
 	profile->sample_type = value_type_of(arena, pprof->sample_type[column]);
 	profile->period_type = value_type_of(arena, pprof->period_type);
 	profile->period = pprof->period;
@@ -179,29 +171,52 @@ static bool convert_profile(GPtrArray *arena, const Spool__Piece *piece,
 	return true;
 }
 
-// A label that has the conventional name already keeps it, as keys must be unique.
-static char *attribute_key(const Spool__Piece *piece, char *label)
+// An OTLP profile has one sample type. Receivers know CPU time as a count that has a period. Of
+// memory's two types, neither follows from the other.
+static bool convert_profiles(GPtrArray *arena, const Spool__Piece *piece,
+			     const Pprof__Profile *pprof, Otlp__ScopeProfiles *scope)
 {
-	const char *key = label;
+	const size_t count = strcmp(piece->name, "memory") == 0 ? 2 : 1;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(semantic_conventions); i++)
-		if (strcmp(semantic_conventions[i].label, label) == 0)
-			key = semantic_conventions[i].attribute;
-	for (size_t i = 0; i < piece->n_labels; i++)
-		if (strcmp(piece->labels[i]->name, key) == 0)
-			return label;
-	return (char *)key;
+	if (pprof->n_sample_type < count || !pprof->period_type)
+		return false;
+
+	const size_t first = strcmp(piece->name, "process_cpu") == 0 ? 0 : pprof->n_sample_type - 1;
+
+	FILL(scope, profiles, profile, count);
+	for (size_t i = 0; i < count; i++)
+		if (!convert_column(arena, piece, pprof, first - i, scope->profiles[i]))
+			return false;
+	return true;
 }
 
+static bool has_label(const Spool__Piece *piece, const char *name)
+{
+	for (size_t i = 0; i < piece->n_labels; i++)
+		if (strcmp(piece->labels[i]->name, name) == 0)
+			return true;
+	return false;
+}
+
+// A label that has the conventional name already keeps it, as keys must be unique.
 static Otlp__Resource *resource_of(GPtrArray *arena, const Spool__Piece *piece)
 {
 	Otlp__Resource *resource = new_message(arena, &otlp__resource__descriptor);
 
 	FILL(resource, attributes, attribute, piece->n_labels);
+	resource->n_attributes = 0;
 	for (size_t i = 0; i < piece->n_labels; i++) {
-		Otlp__Attribute *attribute = resource->attributes[i];
+		char *name = piece->labels[i]->name;
+		const char *conventional = wire_labels_otlp_name(name);
+		const bool is_taken = has_label(piece, conventional);
 
-		attribute->key = attribute_key(piece, piece->labels[i]->name);
+		// Pyroscope makes a service_name of service.name, and refuses a second.
+		if (is_taken && strcmp(name, "service_name") == 0)
+			continue;
+
+		Otlp__Attribute *attribute = resource->attributes[resource->n_attributes++];
+
+		attribute->key = is_taken ? name : (char *)conventional;
 		attribute->value = new_message(arena, &otlp__value__descriptor);
 		attribute->value->text = piece->labels[i]->value;
 	}
@@ -218,15 +233,14 @@ static GBytes *encode(const Spool__Piece *piece)
 		FILL(&request, resource_profiles, resource_profiles, 1)[0];
 	Otlp__ScopeProfiles *of_scope = FILL(of_resource, scope_profiles, scope_profiles, 1)[0];
 
-	if (!pprof ||
-	    !convert_profile(arena, piece, pprof, FILL(of_scope, profiles, profile, 1)[0]))
+	if (!pprof || !convert_profiles(arena, piece, pprof, of_scope))
 		return NULL;
 	scope.name = "rbloupe";
 	scope.version = RBLOUPE_VERSION;
 	of_scope->scope = &scope;
 	of_resource->resource = resource_of(arena, piece);
 	request.dictionary = dictionary_of(arena, pprof);
-	convert_links(arena, pprof, of_scope->profiles[0], request.dictionary);
+	convert_links(arena, pprof, of_scope, request.dictionary);
 	return protocol_pack_gzipped(&request.base);
 }
 
@@ -246,6 +260,7 @@ const struct protocol protocol_otlp = {
 	.headers = { "Content-Type: application/x-protobuf", "Content-Encoding: gzip" },
 	.limits = PYROSCOPE_LIMITS, // which is often what stands behind an OTLP receiver
 	.sample_labels = KEEPS_TRACE_IDS,
+	.piece_gap_ns = PYROSCOPE_PIECE_GAP_NS,
 	.encode = encode,
 	.find_refusal = find_refusal,
 };

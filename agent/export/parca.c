@@ -31,5 +31,6 @@ const struct protocol protocol_parca = {
 	.route = "/api/profiles/writeraw",
 	.headers = { "Content-Type: application/json" },
 	.limits = ROOMY_LIMITS,
+	.sums_what_has_duration = true,
 	.encode = encode,
 };

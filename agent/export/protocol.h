@@ -9,6 +9,9 @@
 	{                                                                                          \
 		.samples = 16000, .depth = 1000, .bytes = 1 << 20                                  \
 	}
+// Of a series' profiles with one start, Pyroscope keeps the first. Its older storage compares in
+// ms.
+#define PYROSCOPE_PIECE_GAP_NS NS_PER_MS
 // For Parca's 64 MiB, which must arrive within 5 s.
 #define ROOMY_LIMITS                                                                               \
 	{                                                                                          \
@@ -28,6 +31,8 @@ struct protocol {
 	const char *headers[3];
 	struct export_limits limits;
 	enum sample_labels sample_labels;
+	int64_t piece_gap_ns; // between the starts of one series' pieces
+	bool sums_what_has_duration; // so a snapshot must have none
 
 	// The request's body, or NULL if the piece is damaged. It runs on the sender's thread.
 	GBytes *(*encode)(const Spool__Piece *piece);

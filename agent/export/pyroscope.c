@@ -31,5 +31,6 @@ const struct protocol protocol_pyroscope = {
 	.headers = { "Content-Type: application/proto" },
 	.limits = PYROSCOPE_LIMITS,
 	.sample_labels = KEEPS_TRACE_IDS,
+	.piece_gap_ns = PYROSCOPE_PIECE_GAP_NS,
 	.encode = encode,
 };

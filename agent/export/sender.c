@@ -10,7 +10,10 @@
 #include "agent/export/spool.h"
 
 // A piece is given up once it has failed this often with others getting through in between.
-#define MAX_STRIKES 10
+// A rate limit lets pieces through by chance, and so says little about the one that it stops.
+#define MAX_TRIES 10
+#define MAX_THROTTLED_TRIES 100
+#define TOO_MANY_REQUESTS 429
 #define REPEAT_MESSAGE_NS (600 * NS_PER_SECOND)
 
 // Keeps each kind of trouble from being logged again and again.
@@ -83,7 +86,8 @@ static void settle_failure(struct sender *sender, struct spool_entry *entry,
 	sender->retry_after_until_ns = now_ns + retry_after_ns(outcome->retry_after_seconds);
 	entry->strikes += entry->uploaded_at_last_failure != sender->stats.uploaded;
 	entry->uploaded_at_last_failure = sender->stats.uploaded;
-	if (entry->strikes >= MAX_STRIKES) {
+	if (entry->strikes >=
+	    (outcome->code == TOO_MANY_REQUESTS ? MAX_THROTTLED_TRIES : MAX_TRIES)) {
 		settle_refusal(sender, entry, outcome);
 		return;
 	}

@@ -98,7 +98,8 @@ static GPtrArray *series_labels(struct sorter *sorter, bool with_application)
 
 		if (!needs_bounds(sorter, &label))
 			continue;
-		label.text = with_application
+		// With "service.name", a process could pass for another service.
+		label.text = with_application && !wire_labels_would_clash(labels, label.key)
 				     ? (char *)bounds_value(sorter->bounds, sorter->service, &label)
 				     : NULL;
 		sorter->has_folded |=

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/export/protocol.h"
 #include "agent/format/format.h"
 #include "agent/profile/copy.h"
 #include "agent/profile/labels.h"
@@ -38,12 +39,17 @@ static uint32_t uncompressed_size(GBytes *gzipped)
 
 // NULL if the samples are too many for one piece.
 static GBytes *render_piece(const struct profile *profile, const uint32_t *samples, size_t count,
-			    const GPtrArray *labels, const struct export_limits *limits)
+			    const GPtrArray *labels, const struct export_options *options,
+			    guint number)
 {
+	const struct export_limits *limits = &options->limits;
 	g_autoptr(profile_t) copy = copy_samples(profile, samples, count, labels, limits->depth);
 
 	if (!copy || copy->samples->len > limits->samples)
 		return NULL;
+	copy->start_ns += number * options->protocol->piece_gap_ns;
+	if (copy->kind == &profile_kind_retained && options->protocol->sums_what_has_duration)
+		copy->duration_ns = 0;
 
 	g_autoptr(GBytes) pprof = pprof_render(copy);
 
@@ -53,7 +59,7 @@ static GBytes *render_piece(const struct profile *profile, const uint32_t *sampl
 }
 
 GPtrArray *split_to_pprofs(const struct profile *profile, const GArray *samples,
-			   const GPtrArray *labels, const struct export_limits *limits)
+			   const GPtrArray *labels, const struct export_options *options)
 {
 	GPtrArray *pprofs = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 	size_t step = samples->len;
@@ -62,7 +68,7 @@ GPtrArray *split_to_pprofs(const struct profile *profile, const GArray *samples,
 	for (size_t done = 0; done < samples->len && step > 0;) {
 		const size_t count = MIN(step, samples->len - done);
 		GBytes *pprof = render_piece(profile, &g_array_index(samples, uint32_t, done),
-					     count, labels, limits);
+					     count, labels, options, pprofs->len);
 
 		if (pprof) {
 			g_ptr_array_add(pprofs, pprof);

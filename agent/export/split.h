@@ -8,4 +8,4 @@
 // the list that `labels` has for that set. Only a piece with a single stack can be over the limit
 // in bytes.
 GPtrArray *split_to_pprofs(const struct profile *profile, const GArray *samples,
-			   const GPtrArray *labels, const struct export_limits *limits);
+			   const GPtrArray *labels, const struct export_options *options);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 #include "proto/spool.pb-c.h"
 
@@ -10,6 +11,12 @@ GPtrArray *wire_labels_new(void);
 
 // Copies both. A name keeps the first value that it was given.
 void wire_labels_add(GPtrArray *labels, const char *name, const char *value);
+
+// The label's name in OpenTelemetry's conventions, or else its own.
+const char *wire_labels_otlp_name(const char *label);
+
+// Whether some collector would take this name for one that is in the list.
+bool wire_labels_would_clash(const GPtrArray *labels, const char *name);
 
 // The piece's labels and its __name__, under the names that Prometheus's rules allow.
 GPtrArray *wire_labels_for_prometheus(const Spool__Piece *piece);

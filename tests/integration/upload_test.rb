@@ -23,7 +23,7 @@ class UploadTest < TestCase
       window = Pprof.new(path("out.pb.gz")).message
 
       assert_equal [labels], collector.profiles.map(&:labels)
-      assert_equal [window.time_nanos, window.duration_nanos], collector.profiles.first.to_a.last(2)
+      assert_equal [window.time_nanos, window.duration_nanos], collector.profiles.first.to_a[2, 2]
       assert_received_the_file
     end
   end
@@ -43,15 +43,40 @@ class UploadTest < TestCase
   end
 
   def test_a_profile_over_the_limits_is_split
-    { samples: ["--upload-max-samples", 7], bytes: ["--upload-max-size", 4096] }.each do |limit, option|
+    [["pyroscope", :samples, "--upload-max-samples", 7], ["otlp", :samples, "--upload-max-samples", 7],
+     ["pyroscope", :bytes, "--upload-max-size", 4096]].each do |protocol, limit, *option|
       replace_collector(limits: { limit => option.last })
-      assert_ran upload(*option, "-o", "out.pb.gz", command: [ruby.path, "-e", <<~RUBY])
+      assert_ran upload("--protocol", protocol, *option, "-o", "out.pb.gz", command: [ruby.path, "-e", <<~RUBY])
         300.times { |n| eval "def method_\#{n}; i = 0; i += 1 while i < 100_000; end; method_\#{n}" }
       RUBY
 
       assert_operator collector.profiles.size, :>, 1
       assert_received_the_file
     end
+  end
+
+  def test_otlp_gets_both_objects_and_bytes
+    assert_ran upload("--protocol", "otlp", "--mode", "alloc", "-o", "out.pb.gz", command: hoarder, rate: [])
+    file = Pprof.new(path("out.pb.gz")).samples
+    received = collector.profiles.to_h { |profile| [*profile.types, profile.samples.sum(&:weight)] }
+
+    assert_equal({ "alloc_space/bytes" => file.sum(&:cpu_ns), "alloc_objects/count" => file.sum(&:weight) }, received)
+  end
+
+  def test_otlp_gets_one_name_for_the_service
+    assert_ran upload("--protocol", "otlp", "--label", "service.name=shop")
+
+    assert_equal [{ "service.name" => "shop" }], collector.profiles.map(&:labels)
+  end
+
+  # Parca divides by the duration if there is one, and adds up pieces that have one start.
+  def test_parca_gets_retained_memory_as_one_instant
+    assert_ran upload("--protocol", "parca", "--mode", "retained", "--upload-max-samples", 1, "-o", "out.pb.gz",
+                      command: hoarder, rate: [])
+
+    assert_operator collector.profiles.size, :>, 1
+    assert_equal [[Pprof.new(path("out.pb.gz")).message.time_nanos, 0]],
+                 collector.profiles.map { |profile| [profile.start_ns, profile.duration_ns] }.uniq
   end
 
   def test_a_stack_over_the_depth_limit_loses_its_root_end
@@ -273,8 +298,17 @@ class UploadTest < TestCase
     [ruby.path, "--disable-gems", "-e", "def work = 2_000_000.times { |n| n + 1 }; work"]
   end
 
-  def upload(*options, url: collector.url, command: brief_work, env: {})
-    rbloupe("record", "--rate", 999, "--upload", url, *options, "--", *command, env: env)
+  def hoarder
+    [ruby.path, "--disable-gems", "-e", <<~RUBY]
+      def strings = Array.new(1000) { "x" * 20 }
+      def arrays = Array.new(1000) { [] }
+      $kept = Array.new(200) { sleep 0.004; [strings, arrays] }
+      4.times { GC.start; sleep 0.1 }
+    RUBY
+  end
+
+  def upload(*options, url: collector.url, command: brief_work, env: {}, rate: ["--rate", 999])
+    rbloupe("record", *rate, "--upload", url, *options, "--", *command, env: env)
   end
 
   def upload_to_spool_only(*options)

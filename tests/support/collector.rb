@@ -8,7 +8,7 @@ require_relative "collector_protocols"
 #   collector = Collector.new                                    # or tls: true, limits: { depth: 50 }
 #   collector.answer { |request| [503, "busy", { "Retry-After" => 1 }] } # or :hang, :hang_up; nil accepts
 #   collector.answer                                             # accepts everything again
-#   collector.profiles                                           # labels, samples, start_ns, duration_ns
+#   collector.profiles                                           # labels, samples, start_ns, duration_ns, types
 #   collector.close
 class Collector
   Request = Struct.new(:target, :headers, :body, :time) do

@@ -7,7 +7,7 @@ class CollectorProtocols
   Invalid = Class.new(StandardError)
 
   # `samples` are Pprof::Sample.
-  Profile = Struct.new(:labels, :samples, :start_ns, :duration_ns)
+  Profile = Struct.new(:labels, :samples, :start_ns, :duration_ns, :types)
 
   PYROSCOPE_LIMITS = { samples: 16_000, depth: 1000, bytes: 2 << 20 }.freeze
   ROUTES = {
@@ -22,20 +22,29 @@ class CollectorProtocols
     require "#{directory}/collector_pb"
   end
 
+  NO_LINK = StandIn::Export::Link.new(trace_id: "\0".b * 16, span_id: "\0".b * 8)
+
   def initialize(limits)
     @limits = PYROSCOPE_LIMITS.merge(limits)
+    @starts = {}
   end
 
   def decode(request)
     protocol, type = ROUTES.fetch(request.path) { raise Invalid, "no route #{request.path}" }
     demand request.headers["content-type"] == type, "the content type is not #{type}"
-    send(protocol, request.headers["content-encoding"] == "gzip" ? Zlib.gunzip(request.body) : request.body)
+    body = request.headers["content-encoding"] == "gzip" ? Zlib.gunzip(request.body) : request.body
+    send(protocol, body).each { |profile| demand_own_start(profile, request) if %i[pyroscope otlp].include?(protocol) }
   end
 
   private
 
   def demand(condition, complaint)
     raise Invalid, complaint unless condition
+  end
+
+  def demand_own_start(profile, request)
+    first = @starts[[profile.labels, profile.types, profile.start_ns / 1_000_000]] ||= request.id
+    demand first == request.id, "Pyroscope would take this profile for a replica of another"
   end
 
   def pyroscope(body)
@@ -60,26 +69,30 @@ class CollectorProtocols
     request = StandIn::Export.decode(body)
     request.dictionary.class.descriptor.each do |table|
       zero = request.dictionary[table.name].first
-      demand zero && zero == zero.class.new, "#{table.name} does not begin with its zero value"
+      expected = table.name == "link_table" ? NO_LINK : zero.class.new
+      demand zero && zero == expected, "#{table.name} does not begin with its zero value"
     end
     request.resource_profiles.flat_map do |of_resource|
       labels = unique(of_resource.resource.attributes.map { |pair| [pair.key, pair.value.string_value] })
-      of_resource.scope_profiles.flat_map { |of_scope| of_scope.profiles.to_a }.map do |profile|
-        within_limits(otlp_profile(profile, request.dictionary, labels), body)
-      end
+      demand !labels.key?("service_name"), "Pyroscope would add a second service_name"
+      profiles = of_resource.scope_profiles.flat_map { |of_scope| of_scope.profiles.to_a }
+      demand profiles.uniq(&:profile_id) == profiles, "two profiles have one id"
+      profiles.map { |profile| within_limits(otlp_profile(profile, request.dictionary, labels), body) }
     end
   end
 
   def otlp_profile(profile, tables, labels)
-    types = [profile.sample_type, profile.period_type].flat_map { |type| [type.type, type.unit] }
-    demand tables.string_table.to_a.values_at(*types) == %w[samples count cpu nanoseconds], "not a CPU profile"
+    type, period = [profile.sample_type, profile.period_type].map do |pair|
+      "#{tables.string_table[pair.type]}/#{tables.string_table[pair.unit]}"
+    end
+    demand (type == "samples/count") == (period == "cpu/nanoseconds"), "Pyroscope would not take it for CPU time"
     demand profile.profile_id.bytesize == 16, "the id is not 16 bytes"
     samples = profile.samples.map do |sample|
       frames = tables.stack_table[sample.stack_index].location_indices.map { |index| otlp_frame(tables, index) }
       link = tables.link_table[sample.link_index].to_h.to_h { |key, id| [key.to_s, id.unpack1("H*")] }
-      Pprof::Sample.new(frames, sample.values.sum, sample.values.sum * profile.period, link.reject { _2.empty? })
+      Pprof::Sample.new(frames, sample.values.sum, sample.values.sum * profile.period, sample.link_index.zero? ? {} : link)
     end
-    Profile.new(labels, samples, profile.time_unix_nano, profile.duration_nano)
+    Profile.new(labels, samples, profile.time_unix_nano, profile.duration_nano, [type])
   end
 
   def otlp_frame(tables, index)
@@ -97,7 +110,7 @@ class CollectorProtocols
       demand table.map(&:id) == (1..table.size).to_a, "an id is not its position plus one"
     end
     demand parsed.samples.any?, "the profile is empty"
-    Profile.new(labels, parsed.samples, message.time_nanos, message.duration_nanos)
+    Profile.new(labels, parsed.samples, message.time_nanos, message.duration_nanos, parsed.sample_types)
   end
 
   def unique(pairs)

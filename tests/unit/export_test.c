@@ -81,12 +81,12 @@ TEST(waits_are_bounded)
 	assert_int_equal(retry_after_ns(INT64_MAX), 300 * NS_PER_SECOND);
 }
 
-static void fail_the_poison(struct evhttp_request *request, void *context G_GNUC_UNUSED)
+static void fail_the_poison(struct evhttp_request *request, void *status)
 {
 	struct evbuffer *body = evhttp_request_get_input_buffer(request);
 	const bool is_poison = evbuffer_search(body, "poison", strlen("poison"), NULL).pos >= 0;
 
-	evhttp_send_reply(request, is_poison ? HTTP_INTERNAL : HTTP_OK, "Answer", NULL);
+	evhttp_send_reply(request, is_poison ? *(int *)status : HTTP_OK, "Answer", NULL);
 }
 
 static char *listen_on_loopback(struct evhttp *server)
@@ -99,7 +99,7 @@ static char *listen_on_loopback(struct evhttp *server)
 	return g_strdup_printf("http://127.0.0.1:%d", g_ntohs(address.sin_port));
 }
 
-TEST(a_piece_that_always_fails_lets_others_by_and_is_given_up)
+static void assert_given_up(int status, uint64_t after_others)
 {
 	struct event_base *events = event_base_new();
 	struct evhttp *server = evhttp_new(events);
@@ -111,7 +111,7 @@ TEST(a_piece_that_always_fails_lets_others_by_and_is_given_up)
 	const int64_t deadline_ns = monotonic_ns() + 60 * NS_PER_SECOND;
 	uint64_t submitted = 0;
 
-	evhttp_set_gencb(server, fail_the_poison, NULL);
+	evhttp_set_gencb(server, fail_the_poison, &status);
 	ADD(poison, "service_name", "poison");
 	ADD(good, "service_name", "shop");
 	exporter_submit(exporter, poison);
@@ -130,7 +130,13 @@ TEST(a_piece_that_always_fails_lets_others_by_and_is_given_up)
 	evhttp_free(server);
 	event_base_free(events);
 	assert_int_equal(stats.refused, 1);
-	assert_true(stats.uploaded >= 10);
+	assert_true(stats.uploaded >= after_others);
+}
+
+TEST(a_piece_that_always_fails_lets_others_by_and_is_given_up)
+{
+	assert_given_up(HTTP_INTERNAL, 10);
+	assert_given_up(429, 100);
 }
 
 int main(void)

@@ -86,6 +86,19 @@ TEST(ids_make_no_series_unless_they_are_the_operators)
 	assert_int_equal(all.folded, 1);
 }
 
+TEST(no_spelling_of_an_applications_label_replaces_the_operators)
+{
+	g_autoptr(profile_t) profile = profile_new(&profile_kind_cpu, 10);
+
+	ADD(profile, "pod", "a", "a.b", "1", "+service.name", "theirs", "+k8s.pod.name", "b",
+	    "+k8s_pod_name", "c", "+a_b", "2", "+host.name", "free");
+
+	g_auto(all_series_t) all = series_of(profile, NULL);
+
+	assert_series(all.series->pdata[0], "a.b=1;host.name=free;pod=a;service_name=fallback;", 1);
+	assert_int_equal(all.folded, 1);
+}
+
 TEST(a_chosen_label_has_its_first_values_and_then_other)
 {
 	g_autoptr(profile_t) profile = profile_of_values("+shop_id", 0, MAX_CHOSEN_VALUES + 9);
@@ -153,6 +166,7 @@ int main(void)
 		cmocka_unit_test(series_differ_only_by_bounded_labels),
 		cmocka_unit_test(a_long_value_is_cut_between_characters),
 		cmocka_unit_test(ids_make_no_series_unless_they_are_the_operators),
+		cmocka_unit_test(no_spelling_of_an_applications_label_replaces_the_operators),
 		cmocka_unit_test(a_chosen_label_has_its_first_values_and_then_other),
 		cmocka_unit_test(a_label_is_given_up_for_a_day_once_it_has_too_many_values),
 		cmocka_unit_test(
