@@ -4,6 +4,7 @@
 
 #include "agent/kubernetes/api.h"
 #include "agent/kubernetes/json.h"
+#include "agent/kubernetes/pod_list.h"
 
 #define MAX_MARKER_BYTES 4096
 
@@ -15,12 +16,6 @@ static char *marker_at(const json_t *object, const char *key)
 	return *marker && strlen(marker) <= MAX_MARKER_BYTES ? g_strdup(marker) : NULL;
 }
 
-// An annotation may hold a NUL, which must not stop the feed.
-static json_t *parse(const char *text, size_t length)
-{
-	return json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-}
-
 void feed_reset(struct feed *feed)
 {
 	g_clear_pointer(&feed->next_page, g_free);
@@ -29,8 +24,8 @@ void feed_reset(struct feed *feed)
 
 bool feed_take_page(struct feed *feed, const GString *page, GError **error)
 {
-	json_auto_t *list = parse(page->str, page->len);
-	const json_t *items = json_object_get(list, "items");
+	g_autoptr(GPtrArray) pods = g_ptr_array_new_with_free_func((GDestroyNotify)pod_free);
+	json_auto_t *list = pod_list_parse(page, pods);
 	g_autofree char *version = marker_at(list, "resourceVersion");
 
 	if (!feed->next_page)
@@ -40,12 +35,9 @@ bool feed_take_page(struct feed *feed, const GString *page, GError **error)
 		return fail(error,
 			    "the answer is not a list of pods; check that this is the API server");
 
-	for (size_t i = 0; i < json_array_size(items); i++) {
-		struct pod *pod = pod_parse(json_array_get(items, i));
-
-		if (pod)
-			pod_table_put(feed->table, pod);
-	}
+	g_ptr_array_set_free_func(pods, NULL);
+	for (guint i = 0; i < pods->len; i++)
+		pod_table_put(feed->table, pods->pdata[i]);
 	feed->next_page = marker_at(list, "continue");
 	if (!feed->next_page) {
 		pod_table_end_list(feed->table, monotonic_ns());
@@ -56,7 +48,7 @@ bool feed_take_page(struct feed *feed, const GString *page, GError **error)
 
 static bool take_event(struct feed *feed, const char *line, size_t length, GError **error)
 {
-	json_auto_t *event = parse(line, length);
+	json_auto_t *event = json_loadb(line, length, API_JSON_FLAGS, NULL);
 	const char *type = text_at(event, "type");
 	const json_t *object = json_object_get(event, "object");
 

@@ -3,6 +3,9 @@
 
 #include <jansson.h>
 
+// An annotation may hold a NUL, which must not stop the feed.
+#define API_JSON_FLAGS (JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL)
+
 // Empty unless `object` is an object with a string under that key.
 static inline const char *text_at(const json_t *object, const char *key)
 {

@@ -147,13 +147,14 @@ static void container_clear(void *data)
 	g_free(container->previous_id);
 }
 
-// A static pod runs under a UID of the kubelet's making, which its mirror in the API notes.
+// A static pod runs under a hash of the kubelet's making, which its mirror in the API notes. Anyone
+// may write that note, so it must not give a pod the UUID of another.
 static char *cgroup_uid_of(const json_t *metadata)
 {
-	char *uid =
-		value_at(json_object_get(metadata, "annotations"), "kubernetes.io/config.mirror");
+	const char *hash =
+		text_at(json_object_get(metadata, "annotations"), "kubernetes.io/config.mirror");
 
-	return uid ? uid : value_at(metadata, "uid");
+	return strlen(hash) == STATIC_POD_UID_LENGTH ? value_of(hash) : value_at(metadata, "uid");
 }
 
 struct pod *pod_parse(const json_t *object)

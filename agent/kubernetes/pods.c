@@ -8,8 +8,7 @@
 #include "agent/kubernetes/api.h"
 #include "agent/kubernetes/feed.h"
 
-// Parsed JSON takes about ten times its size, so pages are small.
-#define PAGE_PODS 20
+#define PAGE_PODS 500 // only a server with no cache makes pages
 #define PAGE_SECONDS 70 // the server gives up after 60
 #define MAX_PAGES 1000
 
@@ -58,9 +57,13 @@ static bool list_page(struct pods *pods, GError **error)
 	g_autoptr(GString) target = new_target(pods);
 	g_autoptr(GString) page = g_string_new(NULL);
 
+	// Version 0 is served from the cache, which has pods by node. Any other list can make etcd
+	// read every pod of the cluster. The watch then catches up with what the cache lacked.
 	add_parameter(target, "limit", G_STRINGIFY(PAGE_PODS));
 	if (pods->feed.next_page)
 		add_parameter(target, "continue", pods->feed.next_page);
+	else
+		add_parameter(target, "resourceVersion", "0");
 
 	const struct api_request request = { .target = target->str,
 					     .timeout_seconds = PAGE_SECONDS };

@@ -7,7 +7,6 @@
 #define HEX "0123456789abcdef"
 #define CONTAINER_ID_LENGTH 64
 #define UUID_LENGTH 36
-#define STATIC_POD_UID_LENGTH 32
 
 // The folders of a line such as "4:memory:/a/b". A colon separates too: containerd without
 // systemd's driver, under a kubelet with it, makes one folder of "SLICE:cri-containerd:ID".

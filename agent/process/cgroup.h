@@ -1,6 +1,8 @@
 // What a process belongs to, told from the text of /proc/PID/cgroup.
 #pragma once
 
+#define STATIC_POD_UID_LENGTH 32
+
 // Each is empty if there is none.
 struct container_ids {
 	char container[65];

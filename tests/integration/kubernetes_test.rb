@@ -40,7 +40,7 @@ class KubernetesTest < TestCase
 
   def test_samples_have_the_labels_of_their_pod
     with_api_server do
-      25.times { |index| create_pod("a-first-page-#{index}") }
+      3.times { |index| create_pod("another-#{index}") }
       owner = { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web-7d9f8", uid: "1", controller: true }
       web = create_pod("web-7d9f8-x", labels: { "pod-template-hash": "7d9f8" }, ownerReferences: [owner])
       elsewhere = create_pod("elsewhere", node: "node-2")

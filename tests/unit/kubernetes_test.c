@@ -336,6 +336,36 @@ TEST(events_may_arrive_a_byte_at_a_time)
 	pod_table_free(feed.table);
 }
 
+TEST(a_list_counts_only_once_it_is_whole)
+{
+	g_autofree char *text = with_double_quotes("{ 'items' : [\n" POD(
+		"é]", "1") " , 7,null,\r\n" POD("b", "2") " ], 'count':2,"
+							  "'metadata':{'resourceVersion':'5','"
+							  "items':[]} ,\t'kind': 'PodList' }");
+	g_autoptr(GString) page = g_string_new(NULL);
+	struct feed feed = { .table = pod_table_new() };
+
+	for (const char *next = text; *next; g_string_append_c(page, *next++)) {
+		assert_false(feed_take_page(&feed, page, NULL));
+		assert_int_equal(pod_table_count_live(feed.table), 0);
+	}
+	assert_true(feed_take_page(&feed, page, NULL));
+	assert_int_equal(pod_table_count_live(feed.table), 2);
+	assert_string_equal(feed.resource_version, "5");
+	feed_reset(&feed);
+	pod_table_free(feed.table);
+}
+
+TEST(a_pod_cannot_pose_as_the_mirror_of_an_ordinary_one)
+{
+	struct pod *pod = parse_pod("{'metadata':{'name':'p','uid':'own','annotations':{"
+				    "'kubernetes.io/config.mirror':'%s'}}}",
+				    "f81d4fae-7dec-11d0-a765-00a0c91e6bf6");
+
+	assert_string_equal(pod_uid(pod), "own");
+	pod_free(pod);
+}
+
 TEST(wrong_configurations_name_their_fix)
 {
 	static const struct {
@@ -403,17 +433,18 @@ TEST(the_watch_pages_resumes_and_lists_again)
 	struct pods *pods =
 		pods_watch(&(struct pods_options){ .node = "N1", .api_url = url }, NULL);
 
-	answer(listener, "&limit=20", 200,
+	answer(listener, "&resourceVersion=0", 200,
 	       PAGE("'resourceVersion':'5','continue':'a+b='", POD("a", "1")));
 	assert_false(pods_stats(pods).synced);
-	answer(listener, "&continue=a%2Bb%3D", 200, PAGE("'resourceVersion':'5'", POD("b", "2")));
+	answer(listener, "&limit=500&continue=a%2Bb%3D", 200,
+	       PAGE("'resourceVersion':'5'", POD("b", "2")));
 	answer(listener, "&resourceVersion=5", 200,
 	       EVENT("ADDED", POD("c", "6"))
 		       EVENT("BOOKMARK", "{'metadata':{'resourceVersion':'9'}}"));
 	answer(listener, "&resourceVersion=9", 503, "");
 	assert_int_equal(pods_stats(pods).pods, 3);
 	answer(listener, "&resourceVersion=9", 200, EVENT("ERROR", "{'code':410}"));
-	answer(listener, "&limit=20", 200, PAGE("'resourceVersion':'20'", POD("c", "6")));
+	answer(listener, "&resourceVersion=0", 200, PAGE("'resourceVersion':'20'", POD("c", "6")));
 
 	// This request is never answered, and must not hold up the end.
 	const int silent = expect_request(listener, "&resourceVersion=20");
@@ -444,6 +475,8 @@ int main(void)
 		cmocka_unit_test(deleted_and_unlisted_pods_are_remembered_for_a_while),
 		cmocka_unit_test(a_full_table_gives_up_only_deleted_pods),
 		cmocka_unit_test(events_may_arrive_a_byte_at_a_time),
+		cmocka_unit_test(a_list_counts_only_once_it_is_whole),
+		cmocka_unit_test(a_pod_cannot_pose_as_the_mirror_of_an_ordinary_one),
 		cmocka_unit_test(wrong_configurations_name_their_fix),
 		cmocka_unit_test(the_watch_pages_resumes_and_lists_again),
 	};
