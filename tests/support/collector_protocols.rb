@@ -90,7 +90,8 @@ class CollectorProtocols
     samples = profile.samples.map do |sample|
       frames = tables.stack_table[sample.stack_index].location_indices.map { |index| otlp_frame(tables, index) }
       link = tables.link_table[sample.link_index].to_h.to_h { |key, id| [key.to_s, id.unpack1("H*")] }
-      Pprof::Sample.new(frames, sample.values.sum, sample.values.sum * profile.period, sample.link_index.zero? ? {} : link)
+      link.clear if sample.link_index.zero?
+      Pprof::Sample.new(frames, sample.values.sum, sample.values.sum * profile.period, link)
     end
     Profile.new(labels, samples, profile.time_unix_nano, profile.duration_nano, [type])
   end
