@@ -9,7 +9,8 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
 C_FILES = $(shell find agent bpf deploy tests tools -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!/.*\b(ba)?sh\b|^. shellcheck shell=' .ci deploy tests tools)
-TIDIED = $(patsubst %,tidy/%,$(AGENT_SOURCES) $(wildcard tests/unit/*.c tests/fuzz/*.c tests/bench/*.c))
+TIDIED = $(patsubst %,tidy/%,$(AGENT_SOURCES) $(wildcard tests/unit/*.c tests/fuzz/*.c tests/bench/*.c \
+	deploy/standalone/*.c))
 
 .PHONY: test test-full test-programs bench lint lint-types
 .SECONDARY: $(SANITIZED) $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%.o,$(UNIT_TESTS) $(FUZZERS))
@@ -66,6 +67,8 @@ lint-types: $(GENERATED)
 	$(CLANG) $(BPF_FLAGS) -Werror -fsyntax-only bpf/*.bpf.c
 	clang-tidy --quiet bpf/*.bpf.c -- $(BPF_FLAGS)
 	$(MAKE) BUILD=$(BUILD)/strict WARNINGS="$(WARNINGS) -Werror" all
+
+tidy/deploy/standalone/charsets.c: $(BUILD)/generated/charsets.inc
 
 tidy/%: $(GENERATED)
 	@clang-tidy --quiet $* -- $(TEST_FLAGS) -fno-caret-diagnostics
