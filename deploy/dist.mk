@@ -7,6 +7,7 @@ DEBIAN_ARCH = $(shell dpkg --print-architecture)
 STANDALONE_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard deploy/standalone/*.c))
 LGPL_PACKAGES := libc6-dev libglib2.0-dev libelf-dev libiberty-dev
 RELINK := $(STAGE)/rbloupe-$(VERSION)-relink
+MISSING_SOURCES := $(RELINK)/sources/MISSING
 TAR := tar --owner=0 --group=0 --numeric-owner --sort=name
 BUILDAH = buildah --root $(abspath $(STAGE))/store --runroot $(abspath $(STAGE))/run --storage-driver vfs
 
@@ -18,6 +19,8 @@ dist:
 	rm -rf $(DIST)
 	$(MAKE) $(PARALLEL) dist-tar dist-deb dist-relink dist-gem dist-image
 	cd $(DIST) && sha256sum rbloupe* > SHA256SUMS
+	@test ! -e $(MISSING_SOURCES) || echo "WARNING: the relink archive is incomplete. Before you pass the" \
+		"static binary on, add these sources, which snapshot.debian.org keeps: $$(paste -sd, $(MISSING_SOURCES))" >&2
 
 $(DIST):
 	mkdir -p $@
@@ -57,7 +60,8 @@ dist-deb: dist-static all
 
 dist-relink: dist-static
 	deploy/standalone/gather-sources $(RELINK)/sources "$(DIST_CACHE)" $(LGPL_PACKAGES)
-	$(TAR) -cf $(DIST)/$(notdir $(RELINK))-$(DEBIAN_ARCH).tar -C $(STAGE) $(notdir $(RELINK))
+	$(TAR) -cf $(DIST)/$(notdir $(RELINK))-$(DEBIAN_ARCH)$$(test ! -e $(MISSING_SOURCES) || echo -INCOMPLETE).tar \
+		-C $(STAGE) $(notdir $(RELINK))
 
 dist-gem: | $(DIST)
 	$(SYSTEM_RUBY) -S gem build -C gem rbloupe.gemspec --silent --output "$(abspath $(DIST))/rbloupe-$(VERSION).gem"

@@ -65,13 +65,26 @@ class DistTest < TestCase
     missing = File.exist?(path("sources/MISSING")) ? File.read(path("sources/MISSING")) : ""
 
     assert FileUtils.identical?(path("relinked"), artifact("rbloupe"))
+    assert_equal missing.empty?, !artifact("*-relink-*.tar").end_with?("-INCOMPLETE.tar")
+    assert_equal missing.empty?, !self.class.build.include?("WARNING: the relink archive")
     %w[curl openssl libbpf ncurses zlib].each { |name| assert_path_exists path("licences/#{name}.txt") }
     %w[glibc glib2.0 elfutils libiberty].each do |name|
       version = File.read(path("licences/README"))[/^  #{name} (\S+)/, 1]
 
-      assert_includes self.class.build, "WARNING" if missing.include?("#{name} #{version}")
-      assert_path_exists path("sources/#{name}_#{version}.dsc") unless missing.include?("#{name} #{version}")
+      assert_equal missing.include?("#{name} #{version}"),
+                   Dir[path("sources/#{name}{_#{version}.dsc,-source_#{version}_all.deb}")].empty?
     end
+  end
+
+  def test_a_relink_archive_that_lacks_a_source_says_so_in_its_name
+    FileUtils.mkdir_p([path("bin"), path("dist")])
+    File.symlink("/bin/false", path("bin/apt-get"))
+    assert_ran run_command("make", "-C", ROOT, "--old-file=dist-static", "dist-relink", "BUILD=#{scratch}",
+                           "DIST_CACHE=#{path('cache')}", env: { "PATH" => "#{path('bin')}:#{ENV.fetch('PATH')}" })
+    archive, = Dir[path("dist/*-INCOMPLETE.tar")]
+
+    assert_equal [archive], Dir[path("dist/*")]
+    assert_match(/^glibc \d/, assert_ran(run_command("tar", "-xOf", archive, "--wildcards", "*/MISSING")).stdout)
   end
 
   def test_the_gem_installs_and_the_checksums_hold
