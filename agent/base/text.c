@@ -36,10 +36,3 @@ char *text_printable_vprintf(const char *format, va_list arguments)
 
 	return text_printable(text);
 }
-
-char *text_shell_word(const char *text)
-{
-	const size_t plain = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+./:@");
-
-	return plain && !text[plain] ? g_strdup(text) : g_shell_quote(text);
-}

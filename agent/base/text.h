@@ -6,6 +6,3 @@
 // direction characters become escapes such as \x1b.
 char *text_printable(const char *text);
 char *text_printable_vprintf(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
-
-// A copy that a shell reads as one word, quoted only if it must be.
-char *text_shell_word(const char *text);

@@ -70,8 +70,8 @@ static void parse_options(int argc, char **argv, struct diff_command *command)
 		.args_doc = "BEFORE AFTER",
 		.doc = "Show what grew and what shrank between two profiles.\v"
 		       "Each is a file or a folder, as for report. It compares shares of the "
-		       "whole, "
-		       "and marks with ~ the changes that are within sampling noise. A .html or "
+		       "whole, and marks with ~ the changes that are within sampling noise. A "
+		       ".html or "
 		       ".svg output is a differential flame graph.\n\n"
 		       "Examples:\n"
 		       "  rbloupe diff before.pb.gz after.pb.gz\n"
@@ -189,7 +189,7 @@ static bool run(struct diff_command *command, GError **error)
 	    !check_same_kind(before, after, error))
 		return false;
 
-	const struct profile_diff diff = profile_diff_of_totals(
+	const struct profile_diff diff = profile_diff_of(
 		reader_profile(before->reader), reader_summary(before->reader)->totals,
 		reader_profile(after->reader), reader_summary(after->reader)->totals);
 	g_autoptr(GArray) rows = comparison_of(&diff, before->ranking, after->ranking);

@@ -145,7 +145,7 @@ static bool check_family(pid_t root)
 	probe_finder_free(survey.probe_finder);
 
 	if (!survey.rubies && !survey.failures) {
-		ruby_fail_none_under(root, &error);
+		family_fail_without_ruby(root, &error);
 		report("FAIL", "%s", error->message);
 	}
 	return survey.rubies && !survey.failures;

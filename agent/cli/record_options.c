@@ -1,7 +1,6 @@
 #include "agent/cli/record_options.h"
 
 #include <argp.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "agent/base/quantity.h"
@@ -108,8 +107,7 @@ void record_options_parse(int argc, char **argv, struct record_options *options)
 		.children = children,
 		.args_doc = "--pid PID\n-- COMMAND...",
 		.doc = "Profile every Ruby in a process and its descendants: its CPU time at 99 "
-		       "Hz, "
-		       "unless --mode or --rate says otherwise.\v"
+		       "Hz, unless --mode or --rate says otherwise.\v"
 		       "With no -o or --upload, it writes a timestamped .pb.gz, and beside it an "
 		       ".html flame graph, and prints the top methods. "
 		       "Ctrl-C ends a recording and keeps it.\n\n"

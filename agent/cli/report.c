@@ -1,6 +1,5 @@
 // `rbloupe report`: merges stored profiles, and prints or converts them.
 #include <stdlib.h>
-#include <string.h>
 
 #include "agent/base/log.h"
 #include "agent/cli/commands.h"
@@ -126,8 +125,7 @@ static GBytes *convert(const struct report *report, const struct output *output,
 	    output->format->render != pprof_render) {
 		(void)fail(error,
 			   "cannot write %s: the input has negative values, as a difference of "
-			   "profiles "
-			   "does; use `rbloupe diff` on the two profiles",
+			   "profiles does; use `rbloupe diff` on the two profiles",
 			   output->path);
 		return NULL;
 	}

@@ -2,7 +2,6 @@
 // running thread's stack can only be read whole in the kernel, which a recording does.
 #include <argp.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "agent/base/cleanup.h"
 #include "agent/base/file.h"
@@ -109,10 +108,10 @@ static bool take_snapshot(const struct attach_options *options, bool json, GErro
 		log_message("only %u threads are shown: give the --pid of one worker",
 			    TIMELINE_MAX_THREADS);
 
-	char *text = (json ? snapshot_as_json : snapshot_as_text)(profile, describe_process);
-	g_autoptr(GBytes) bytes = g_bytes_new_take(text, strlen(text));
+	g_autoptr(GBytes) text =
+		(json ? snapshot_as_json : snapshot_as_text)(profile, describe_process);
 
-	return file_write("-", bytes, FILE_UNSYNCED, error);
+	return file_write("-", text, FILE_UNSYNCED, error);
 }
 
 int snapshot_main(int argc, char **argv)

@@ -1,6 +1,5 @@
 // GET /metrics, in Prometheus's text format. docs/agent.md lists them.
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "agent/base/clock.h"

@@ -1,6 +1,5 @@
 #include "agent/daemon/requests.h"
 
-#include <string.h>
 #include <sys/random.h>
 
 #include "agent/base/clock.h"

@@ -1,9 +1,6 @@
 // GET /targets: each Ruby that was found, and why it is not profiled if it is not.
-#include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "agent/daemon/state.h"
+#include "agent/format/json.h"
 
 const char *target_state_name(enum target_state state)
 {
@@ -56,9 +53,7 @@ void targets_page_answer(struct evhttp_request *request, void *context)
 			json_array_append_new(json_object_get(page, "targets"),
 					      describe(daemon, at->data));
 
-	char *json = json_dumps(page, JSON_INDENT(2));
-	g_autofree char *body = g_strconcat(json, "\n", NULL);
+	g_autoptr(GBytes) body = json_render(page, JSON_STYLE_FOR_PEOPLE);
 
-	free(json);
-	server_reply(request, HTTP_OK, "application/json", body, strlen(body));
+	server_reply_bytes(request, "application/json", body);
 }

@@ -243,5 +243,5 @@ GBytes *firefox_render(const struct profile *profile)
 	json_auto_t *document =
 		json_pack("{so s[] s[] so}", "meta", meta, "libs", "counters", "threads", threads);
 
-	return json_render(document);
+	return json_render(document, JSON_STYLE);
 }

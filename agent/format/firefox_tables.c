@@ -1,7 +1,6 @@
 #include "agent/format/firefox_tables.h"
 
 #include "agent/base/id_pair.h"
-#include "agent/format/json.h"
 
 #define NO_STACK G_MAXUINT
 

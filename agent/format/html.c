@@ -101,7 +101,7 @@ static void write_description(GString *page, const struct subject *subject)
 			  origins, "measures", measures_json(subject), "methods",
 			  methods_json(subject), "labelSets", label_sets, "draws",
 			  diff ? json_pack("[f f]", diff->before_draws, diff->after_draws) : NULL);
-	g_autoptr(GBytes) json = json_render(description);
+	g_autoptr(GBytes) json = json_render(description, JSON_STYLE);
 	size_t size;
 	const char *text = g_bytes_get_data(json, &size);
 

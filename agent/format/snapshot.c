@@ -1,9 +1,7 @@
 #include "agent/format/snapshot.h"
 
-#include <jansson.h>
-#include <stdlib.h>
-
 #include "agent/base/text.h"
+#include "agent/format/json.h"
 #include "agent/profile/labels.h"
 
 struct shown_thread {
@@ -105,14 +103,11 @@ static json_t *processes_json(const struct profile *profile, snapshot_describer 
 	return processes;
 }
 
-char *snapshot_as_json(const struct profile *profile, snapshot_describer describe)
+GBytes *snapshot_as_json(const struct profile *profile, snapshot_describer describe)
 {
 	json_auto_t *snapshot = json_pack("{so}", "processes", processes_json(profile, describe));
-	char *json = json_dumps(snapshot, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-	char *text = g_strconcat(json, "\n", NULL);
 
-	free(json);
-	return text;
+	return json_render(snapshot, JSON_STYLE_FOR_PEOPLE | JSON_ENSURE_ASCII);
 }
 
 static void append_member(GString *text, const char *before, const json_t *object, const char *key)
@@ -152,7 +147,7 @@ static void append_thread(GString *text, const json_t *thread)
 	g_string_append_c(text, '\n');
 }
 
-char *snapshot_as_text(const struct profile *profile, snapshot_describer describe)
+GBytes *snapshot_as_text(const struct profile *profile, snapshot_describer describe)
 {
 	json_auto_t *processes = processes_json(profile, describe);
 	GString *text = g_string_new(NULL);
@@ -171,5 +166,5 @@ char *snapshot_as_text(const struct profile *profile, snapshot_describer describ
 		json_array_foreach (json_object_get(process, "threads"), j, thread)
 			append_thread(text, thread);
 	}
-	return g_string_free(text, false);
+	return g_string_free_to_bytes(text);
 }

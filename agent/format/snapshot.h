@@ -10,5 +10,5 @@ struct snapshot_process {
 
 typedef struct snapshot_process (*snapshot_describer)(pid_t pid);
 
-char *snapshot_as_text(const struct profile *profile, snapshot_describer describe);
-char *snapshot_as_json(const struct profile *profile, snapshot_describer describe);
+GBytes *snapshot_as_text(const struct profile *profile, snapshot_describer describe);
+GBytes *snapshot_as_json(const struct profile *profile, snapshot_describer describe);

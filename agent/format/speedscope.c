@@ -96,5 +96,5 @@ GBytes *speedscope_render(const struct profile *profile)
 			  "activeProfileIndex", (int)tracks_heaviest(tracks), "shared", "frames",
 			  frames, "profiles", profiles);
 
-	return json_render(document);
+	return json_render(document, JSON_STYLE);
 }

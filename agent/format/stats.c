@@ -1,8 +1,6 @@
 #include "agent/format/stats.h"
 
-#include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
+#include "agent/format/json.h"
 
 static void set_count(json_t *object, const char *key, uint64_t count)
 {
@@ -25,10 +23,5 @@ GBytes *stats_render(const struct profile *profile, const struct tally *tally,
 	for (int loss = 0; loss < LOSS_KINDS; loss++)
 		set_count(losses, loss_kinds[loss].name, tally->losses[loss]);
 	json_object_set_new(stats, "losses", losses);
-
-	char *json = json_dumps(stats, JSON_INDENT(2));
-	char *text = g_strconcat(json, "\n", NULL);
-
-	free(json);
-	return g_bytes_new_take(text, strlen(text));
+	return json_render(stats, JSON_STYLE_FOR_PEOPLE);
 }

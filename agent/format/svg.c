@@ -1,8 +1,8 @@
 // A flame graph with no script, root at the top, for places that show only pictures.
 #include <string.h>
 
-#include "agent/base/id_pair.h"
 #include "agent/base/text.h"
+#include "agent/format/flame.h"
 #include "agent/format/format.h"
 #include "agent/format/measure.h"
 #include "agent/format/origin.h"
@@ -15,7 +15,6 @@
 #define ROW_HEIGHT 18
 #define CHARACTER_WIDTH 6.7
 #define PADDING 4
-#define NARROWEST 0.5
 
 #define FULL_COLOUR_CHANGE 0.1
 #define NOISE_COLOUR "#dfe2e7"
@@ -26,103 +25,11 @@ static const char *const origin_colours[ORIGINS] = {
 	[ORIGIN_OTHER] = "#d3d7de",
 };
 
-// The stacks merged by method. A frame comes after its parent, and the root is the first.
-struct frame {
-	uint32_t parent;
-	uint32_t method;
-	uint32_t row;
-	int64_t weights[2]; // by side
-	double width;
-	double left;
-	double taken; // of its width, by the children that are placed
-};
-
 struct picture {
 	const struct subject *subject;
-	GArray *frames;
+	const struct flame *flame;
 	GString *text;
 };
-
-static struct frame *frame_at(const struct picture *picture, uint32_t id)
-{
-	return &g_array_index(picture->frames, struct frame, id);
-}
-
-static void merge_side(struct picture *picture, unsigned int side, GHashTable *ids)
-{
-	const struct profile *profile = picture->subject->sides[side].profile;
-	const uint32_t *methods = picture->subject->sides[side].methods;
-	g_autofree uint32_t *frames = g_new0(uint32_t, profile->nodes->len);
-
-	for (uint32_t node = PROFILE_ROOT + 1; node < profile->nodes->len; node++) {
-		struct frame frame = { .parent = frames[profile_node(profile, node)->parent],
-				       .method = methods[profile_function_id_at(profile, node)] };
-		void *key = id_pair(frame.parent, frame.method);
-
-		frames[node] = GPOINTER_TO_UINT(g_hash_table_lookup(ids, key));
-		if (frames[node])
-			continue;
-		frame.row = frame_at(picture, frame.parent)->row + 1;
-		frames[node] = g_array_append_val(picture->frames, frame)->len - 1;
-		g_hash_table_insert(ids, key, GUINT_TO_POINTER(frames[node]));
-	}
-	for (uint32_t i = 0; i < profile->samples->len; i++) {
-		const struct profile_sample *sample = profile_sample(profile, i);
-
-		frame_at(picture, frames[sample->stack])->weights[side] += sample->values[0];
-	}
-}
-
-static double share_of(const struct picture *picture, const struct frame *frame, unsigned int side)
-{
-	const int64_t total = frame_at(picture, 0)->weights[side];
-
-	return total ? (double)frame->weights[side] / (double)total : 0;
-}
-
-static int by_row_and_width(const void *left, const void *right)
-{
-	const struct frame *a = *(struct frame *const *)left;
-	const struct frame *b = *(struct frame *const *)right;
-
-	if (a->row != b->row)
-		return a->row < b->row ? -1 : 1;
-	return (a->width < b->width) - (a->width > b->width);
-}
-
-// The frames that are wide enough to see, row by row. In a diff a width is the mean of the two
-// shares, so that what has gone shows as well as what has come.
-static GPtrArray *lay_out(struct picture *picture)
-{
-	const struct frame *root = frame_at(picture, 0);
-	GPtrArray *shown = g_ptr_array_new();
-
-	for (uint32_t id = picture->frames->len - 1; id > 0; id--)
-		for (int side = 0; side < 2; side++)
-			frame_at(picture, frame_at(picture, id)->parent)->weights[side] +=
-				frame_at(picture, id)->weights[side];
-
-	const double whole = MAX(share_of(picture, root, 0) + share_of(picture, root, 1), 1);
-
-	for (uint32_t id = 0; id < picture->frames->len; id++) {
-		struct frame *frame = frame_at(picture, id);
-
-		frame->left = MARGIN;
-		frame->width = (share_of(picture, frame, 0) + share_of(picture, frame, 1)) / whole *
-			       (WIDTH - 2 * MARGIN);
-		if (frame->width >= NARROWEST)
-			g_ptr_array_add(shown, frame);
-	}
-	g_ptr_array_sort(shown, by_row_and_width);
-	for (guint i = 1; i < shown->len; i++) {
-		struct frame *frame = shown->pdata[i];
-		struct frame *parent = frame_at(picture, frame->parent);
-
-		frame->left = parent->left + parent->taken;
-		parent->taken += frame->width;
-	}
-	return shown;
-}
 
 // XML has no way at all to write the last two characters of the first plane.
 static char *xml_text(const char *text)
@@ -163,12 +70,12 @@ static char *change_colour(double change)
 			  : g_strdup_printf("#%02x%02xf8", low, middle);
 }
 
-static bool is_noise(const struct picture *picture, const struct frame *frame)
+static bool is_noise(const struct picture *picture, const struct flame_frame *frame)
 {
 	return profile_diff_is_noise(picture->subject->diff, frame->weights[0], frame->weights[1]);
 }
 
-static char *colour_of(const struct picture *picture, const struct frame *frame,
+static char *colour_of(const struct picture *picture, const struct flame_frame *frame,
 		       const struct profile_function *method)
 {
 	const struct profile_diff *diff = picture->subject->diff;
@@ -180,12 +87,12 @@ static char *colour_of(const struct picture *picture, const struct frame *frame,
 	return change_colour(profile_diff_change(diff, frame->weights[0], frame->weights[1]));
 }
 
-static char *figures_of(const struct picture *picture, const struct frame *frame)
+static char *figures_of(const struct picture *picture, const struct flame_frame *frame)
 {
 	const struct value_measure measure =
 		measure_of(picture->subject->sides[0].profile->kind, 0);
-	const double first = 100 * share_of(picture, frame, 0);
-	const double second = 100 * share_of(picture, frame, 1);
+	const double first = 100 * flame_share(picture->flame, frame, 0);
+	const double second = 100 * flame_share(picture->flame, frame, 1);
 
 	if (picture->subject->diff)
 		return g_strdup_printf("%.1f%% → %.1f%%%s", first, second,
@@ -204,7 +111,7 @@ static void write_text(GString *svg, double x, int y, const char *class, const c
 			       escaped);
 }
 
-static void write_frame(const struct picture *picture, const struct frame *frame)
+static void write_frame(const struct picture *picture, const struct flame_frame *frame)
 {
 	const struct profile_function *method =
 		frame->row ? picture->subject->methods->pdata[frame->method] : NULL;
@@ -259,16 +166,11 @@ static void write_heading(const struct picture *picture)
 
 static GBytes *render(const struct subject *subject)
 {
-	g_autoptr(GArray) frames = g_array_new(false, true, sizeof(struct frame));
-	g_autoptr(GHashTable) ids = g_hash_table_new(id_pair_hash, NULL);
-	struct picture picture = { subject, g_array_set_size(frames, 1), g_string_new(NULL) };
-
-	for (unsigned int side = 0; side < subject->side_count; side++)
-		merge_side(&picture, side, ids);
-
-	g_autoptr(GPtrArray) shown = lay_out(&picture);
+	g_auto(flame_t) flame = flame_lay_out(subject, MARGIN, WIDTH - 2 * MARGIN);
+	const struct picture picture = { subject, &flame, g_string_new(NULL) };
+	const GPtrArray *shown = flame.shown;
 	const uint32_t rows =
-		shown->len ? ((struct frame *)shown->pdata[shown->len - 1])->row + 1 : 0;
+		shown->len ? ((struct flame_frame *)shown->pdata[shown->len - 1])->row + 1 : 0;
 	const uint32_t height = HEADING_HEIGHT + rows * ROW_HEIGHT + MARGIN;
 
 	g_string_printf(picture.text,

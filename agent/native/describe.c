@@ -1,6 +1,5 @@
 // Gives addresses and signals their names.
 #include <inttypes.h>
-#include <string.h>
 
 #include "agent/native/internal.h"
 #include "agent/native/kernel.h"

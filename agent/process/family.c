@@ -71,3 +71,16 @@ GArray *family_list(pid_t root)
 	}
 	return family;
 }
+
+bool family_fail_without_ruby(pid_t root, GError **error)
+{
+	g_autofree char *name = proc_name(root);
+
+	if (!proc_is_running(root))
+		return fail(error, "process %d has ended", root);
+	return fail(
+		error,
+		"process %d (%s) is not Ruby, and no Ruby runs under it: find the right id with "
+		"`pgrep -a ruby`",
+		root, name);
+}

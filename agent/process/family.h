@@ -10,3 +10,6 @@ int family_watch(pid_t pid, GError **error);
 
 // The process and its running descendants, as an array of pid_t with parents before children.
 GArray *family_list(pid_t root);
+
+// The error for a process in whose whole family no Ruby was found.
+bool family_fail_without_ruby(pid_t root, GError **error);

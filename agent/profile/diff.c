@@ -18,10 +18,10 @@ static double count_draws(const struct profile *profile, const int64_t totals[PR
 	return (double)totals[0];
 }
 
-struct profile_diff profile_diff_of_totals(const struct profile *before,
-					   const int64_t before_totals[PROFILE_VALUES],
-					   const struct profile *after,
-					   const int64_t after_totals[PROFILE_VALUES])
+struct profile_diff profile_diff_of(const struct profile *before,
+				    const int64_t before_totals[PROFILE_VALUES],
+				    const struct profile *after,
+				    const int64_t after_totals[PROFILE_VALUES])
 {
 	return (struct profile_diff){ .before = before,
 				      .after = after,
@@ -29,23 +29,6 @@ struct profile_diff profile_diff_of_totals(const struct profile *before,
 				      .after_total = after_totals[0],
 				      .before_draws = count_draws(before, before_totals),
 				      .after_draws = count_draws(after, after_totals) };
-}
-
-static void add_up(const struct profile *profile, int64_t totals[PROFILE_VALUES])
-{
-	for (uint32_t i = 0; i < profile->samples->len; i++)
-		for (int value = 0; value < PROFILE_VALUES; value++)
-			totals[value] += profile_sample(profile, i)->values[value];
-}
-
-struct profile_diff profile_diff_of(const struct profile *before, const struct profile *after)
-{
-	int64_t before_totals[PROFILE_VALUES] = { 0 };
-	int64_t after_totals[PROFILE_VALUES] = { 0 };
-
-	add_up(before, before_totals);
-	add_up(after, after_totals);
-	return profile_diff_of_totals(before, before_totals, after, after_totals);
 }
 
 static double share(int64_t part, int64_t total)

@@ -13,14 +13,11 @@ struct profile_diff {
 	double after_draws;
 };
 
-// It borrows the profiles.
-struct profile_diff profile_diff_of(const struct profile *before, const struct profile *after);
-
-// The same for profiles whose samples were not kept, from the sums of their values.
-struct profile_diff profile_diff_of_totals(const struct profile *before,
-					   const int64_t before_totals[PROFILE_VALUES],
-					   const struct profile *after,
-					   const int64_t after_totals[PROFILE_VALUES]);
+// It borrows the profiles. Their samples need not have been kept, so it takes their values' sums.
+struct profile_diff profile_diff_of(const struct profile *before,
+				    const int64_t before_totals[PROFILE_VALUES],
+				    const struct profile *after,
+				    const int64_t after_totals[PROFILE_VALUES]);
 
 // By how much the share of something with these values grew, from -1 to 1.
 double profile_diff_change(const struct profile_diff *diff, int64_t before, int64_t after);

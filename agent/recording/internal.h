@@ -1,4 +1,4 @@
-// What recording.c shares with captures.c.
+// What the files of this folder share.
 #pragma once
 
 #include "agent/recording/recording.h"

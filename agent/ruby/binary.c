@@ -8,7 +8,6 @@
 #include "agent/base/cleanup.h"
 #include "agent/base/file_cache.h"
 #include "agent/process/maps.h"
-#include "agent/process/proc.h"
 #include "agent/process/segments.h"
 
 #define MIN_CODE_BYTES (512U << 10) // no interpreter is smaller, and most libraries are
@@ -206,19 +205,6 @@ bool ruby_binary_find(struct ruby_finder *finder, pid_t pid, struct ruby_binary 
 			    denial == EACCES ? "CAP_DAC_READ_SEARCH"
 					     : "CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE");
 	return fail_with(error, ERROR_NOT_RUBY, "it is not a Ruby");
-}
-
-bool ruby_fail_none_under(pid_t root, GError **error)
-{
-	g_autofree char *name = proc_name(root);
-
-	if (!proc_is_running(root))
-		return fail(error, "process %d has ended", root);
-	return fail(
-		error,
-		"process %d (%s) is not Ruby, and no Ruby runs under it: find the right id with "
-		"`pgrep -a ruby`",
-		root, name);
 }
 
 void ruby_binary_clear(struct ruby_binary *binary)

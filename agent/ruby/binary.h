@@ -30,9 +30,6 @@ void ruby_binary_clear(struct ruby_binary *binary);
 // False unless the file holds an interpreter.
 bool ruby_file_describe(int fd, struct ruby_version *version, bool *is_musl);
 
-// The error for a process in whose whole family none was found.
-bool ruby_fail_none_under(pid_t root, GError **error);
-
 // Finds the text of `ruby -v`, such as "ruby 3.4.8 (2025-12-17 revision 995b59f666)
 // [x86_64-linux]".
 bool ruby_description_search(const char *bytes, size_t size, struct ruby_version *version,

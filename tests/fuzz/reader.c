@@ -77,7 +77,8 @@ static void check_round_trip(const struct reader *reader)
 static void analyse(const struct reading *reading)
 {
 	const struct profile *profile = reader_profile(reading->reader);
-	const struct profile_diff diff = profile_diff_of(profile, profile);
+	const int64_t *totals = reader_summary(reading->reader)->totals;
+	const struct profile_diff diff = profile_diff_of(profile, totals, profile, totals);
 	const struct focus_text_options options = {
 		.style = { .unit = profile->kind->values[0].unit, .whole = diff.before_total },
 		.limit = 5,

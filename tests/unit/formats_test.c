@@ -3,10 +3,12 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "agent/base/clock.h"
 #include "agent/format/format.h"
 #include "agent/format/measure.h"
 #include "agent/format/origin.h"
 #include "agent/format/tracks.h"
+#include "agent/format/window_name.h"
 #include "agent/profile/diff.h"
 #include "agent/profile/labels.h"
 
@@ -202,7 +204,8 @@ static int64_t raw_count(const json_t *raw)
 
 static void check_formats(const struct profile *profile)
 {
-	const struct profile_diff diff = profile_diff_of(profile, profile);
+	const int64_t totals[] = { measure_total(profile, 0), measure_total(profile, 1) };
+	const struct profile_diff diff = profile_diff_of(profile, totals, profile, totals);
 	const int64_t count = measure_total(profile, 0);
 	const int64_t amount = measure_total(profile, profile->kind->value_count - 1);
 	json_auto_t *firefox = rendered_json("firefox", profile);
@@ -256,9 +259,35 @@ TEST(huge_counts_and_deep_stacks_are_written_in_bounded_room)
 	check_formats(profile);
 }
 
+TEST(a_windows_name_is_read_back)
+{
+	static const char *const modes[] = { "cpu", "wall", "retained" };
+	static const char *const others[] = { "window-20261301T120000.000Z.pb.gz",
+					      "window-99990101T120000.000Z.pb.gz",
+					      "window-20260101T120000.000Z..pb.gz",
+					      "window-20260101T120000.000Z.pb.gz.old" };
+	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
+	int64_t start_ns;
+
+	for (size_t i = 0; i < 1000; i++) {
+		const int64_t second_ns = g_rand_int(random) * NS_PER_SECOND;
+		const char *given = modes[i % G_N_ELEMENTS(modes)];
+		g_autofree char *name =
+			window_name_new(second_ns + g_rand_int(random) % NS_PER_SECOND, given);
+		g_autofree char *mode = NULL;
+
+		assert_true(window_name_parse(name, &start_ns, &mode));
+		assert_int_equal(start_ns, second_ns);
+		assert_string_equal(mode, given);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+		assert_false(window_name_parse(others[i], &start_ns, &(char *){ NULL }));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_windows_name_is_read_back),
 		cmocka_unit_test(a_path_tells_whose_code_it_is),
 		cmocka_unit_test(native_code_and_our_own_frames_have_their_origins),
 		cmocka_unit_test(every_kind_keeps_its_counts_with_any_part_of_a_timeline),

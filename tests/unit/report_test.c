@@ -161,8 +161,8 @@ static int count_alarms(double before_share, double after_share, int64_t scale)
 	g_autoptr(profile_t) profile = scale > 1 ? profile_new(&profile_kind_alloc, 40 * scale)
 						 : profile_new(&profile_kind_cpu, 40);
 	const struct profile_diff diff =
-		profile_diff_of_totals(profile, (int64_t[]){ 500 * scale, 500 * scale * 40 },
-				       profile, (int64_t[]){ 1000 * scale, 1000 * scale * 40 });
+		profile_diff_of(profile, (int64_t[]){ 500 * scale, 500 * scale * 40 }, profile,
+				(int64_t[]){ 1000 * scale, 1000 * scale * 40 });
 	int alarms = 0;
 
 	for (int i = 0; i < 1000; i++) {

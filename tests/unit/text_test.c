@@ -74,7 +74,7 @@ TEST(sizes)
 		assert_false(quantity_parse_size(wrong[i], &bytes));
 }
 
-TEST(any_bytes_become_printable_text_and_one_shell_word)
+TEST(any_bytes_become_printable_text)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
 
@@ -85,15 +85,10 @@ TEST(any_bytes_become_printable_text_and_one_shell_word)
 			bytes[at - 1] = (char)g_rand_int_range(random, 1, 256);
 
 		g_autofree char *text = text_printable(bytes);
-		g_autofree char *word = text_shell_word(bytes);
-		g_auto(GStrv) words = NULL;
 
 		assert_true(g_utf8_validate(text, -1, NULL));
 		for (const char *at = text; *at; at = g_utf8_next_char(at))
 			assert_false(g_unichar_iscntrl(g_utf8_get_char(at)));
-		assert_true(g_shell_parse_argv(word, NULL, &words, NULL));
-		assert_int_equal(g_strv_length(words), 1);
-		assert_string_equal(words[0], bytes);
 	}
 }
 
@@ -105,7 +100,7 @@ int main(void)
 		cmocka_unit_test(any_sum_of_units_is_read_back),
 		cmocka_unit_test(counts),
 		cmocka_unit_test(sizes),
-		cmocka_unit_test(any_bytes_become_printable_text_and_one_shell_word),
+		cmocka_unit_test(any_bytes_become_printable_text),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,176 @@
+// A recording from its start to its end.
+#include "agent/base/clock.h"
+#include "agent/base/scheduling.h"
+#include "agent/native/native.h"
+#include "agent/process/family.h"
+#include "agent/recording/internal.h"
+
+// The kernel wakes us for whatever is perishable. The rest can wait this long.
+#define DRAIN_INTERVAL_NS NS_PER_SECOND
+
+// It does so only once for each frame. After a frame could not be named, its next samples are
+// fetched soon, while they still can be.
+#define RETRY_INTERVAL_NS (5 * NS_PER_MS)
+#define RETRY_PERIOD_NS (50 * NS_PER_MS)
+
+#define START_WAIT_NS NS_PER_SECOND
+
+// For the files of the Rubies that are there at the start. The rest are read meanwhile.
+#define NATIVE_WAIT_NS (5 * NS_PER_SECOND)
+
+bool recording_follow_family(struct recording *recording, pid_t root, GError **error)
+{
+	const int64_t deadline_ns = monotonic_ns() + START_WAIT_NS;
+
+	targets_add_family(recording->targets, root);
+
+	// `ruby app.rb & rbloupe record --pid $!` gets here before that Ruby has a VM.
+	for (;;) {
+		recording_work(recording);
+
+		const struct target_counts counts = targets_count(recording->targets);
+
+		if (counts.in_state[TARGET_PROFILED])
+			return true;
+		if (!counts.in_state[TARGET_STARTING] || monotonic_ns() > deadline_ns)
+			break;
+		g_usleep(RETRY_INTERVAL_NS / 1000);
+	}
+
+	const char *obstacle = targets_latest_obstacle(recording->targets);
+
+	return obstacle ? fail(error, "cannot profile %s", obstacle)
+			: family_fail_without_ruby(root, error);
+}
+
+bool recording_check(struct recording *recording, GError **error)
+{
+	for (guint i = 0; i < recording->sources->len; i++) {
+		struct source *source = recording->sources->pdata[i];
+
+		if (source->options.kind->check && !source->options.kind->check(source, error))
+			return false;
+	}
+	return true;
+}
+
+void recording_start(struct recording *recording)
+{
+	if (recording->options.native)
+		native_wait(sampler_native(recording->sampler), NATIVE_WAIT_NS);
+	scheduling_ask_for_low_latency(); // new frames are perishable
+	targets_report_refusals(recording->targets);
+	for (guint i = 0; i < recording->sources->len; i++) {
+		struct source *source = recording->sources->pdata[i];
+
+		if (!source->only_markers)
+			source_add_collector(source, &recording->tally,
+					     &recording->options.collector);
+		if (source->options.kind->start)
+			source->options.kind->start(source);
+	}
+	sampler_start(recording->sampler);
+}
+
+int recording_fd(const struct recording *recording)
+{
+	return sampler_fd(recording->sampler);
+}
+
+static void count_kernel_losses(struct recording *recording)
+{
+	const uint64_t events_lost_before = recording->tally.losses[LOSS_PROCESS_EVENTS];
+
+	sampler_count_losses(recording->sampler, &recording->tally);
+	if (recording->tally.losses[LOSS_PROCESS_EVENTS] != events_lost_before)
+		targets_recover(recording->targets);
+}
+
+static int64_t let_sources_work(struct recording *recording)
+{
+	int64_t next_ns = NEVER;
+
+	for (guint i = 0; i < recording->sources->len; i++) {
+		struct source *source = recording->sources->pdata[i];
+		const int64_t due_ns =
+			source->options.kind->work ? source->options.kind->work(source) : NEVER;
+
+		next_ns = MIN(next_ns, due_ns);
+	}
+	return next_ns;
+}
+
+static uint64_t missed_frames(const struct recording *recording)
+{
+	return recording->tally.losses[LOSS_CODE_GONE] + recording->tally.losses[LOSS_RING_FULL];
+}
+
+int64_t recording_work(struct recording *recording)
+{
+	const uint64_t missed_before = missed_frames(recording);
+
+	// What is left keeps the descriptor readable.
+	if (sampler_drain(recording->sampler))
+		count_kernel_losses(recording);
+
+	const int64_t next_look_ns = targets_look_again(recording->targets);
+	const int64_t next_work_ns = let_sources_work(recording);
+	const int64_t now_ns = monotonic_ns();
+
+	if (missed_frames(recording) != missed_before)
+		recording->retry_until_ns = now_ns + RETRY_PERIOD_NS;
+	return MIN(MIN(next_look_ns, next_work_ns),
+		   now_ns + (now_ns < recording->retry_until_ns ? RETRY_INTERVAL_NS
+								: DRAIN_INTERVAL_NS));
+}
+
+void recording_catch_up(struct recording *recording)
+{
+	sampler_drain(recording->sampler);
+	let_sources_work(recording);
+	for (guint i = 0; i < recording->sources->len; i++) {
+		struct source *source = recording->sources->pdata[i];
+
+		if (source->options.kind->flush)
+			source->options.kind->flush(source);
+	}
+}
+
+void recording_stop(struct recording *recording)
+{
+	sampler_stop(recording->sampler);
+	for (guint i = 0; i < recording->sources->len; i++) {
+		struct source *source = recording->sources->pdata[i];
+
+		if (source->options.kind->stop)
+			source->options.kind->stop(source);
+	}
+	while (!sampler_drain(recording->sampler))
+		;
+	recording_catch_up(recording);
+	count_kernel_losses(recording);
+	targets_finish(recording->targets);
+}
+
+static struct profile *cut_mode(struct recording *recording, unsigned int mode)
+{
+	struct source *source = recording->sources->pdata[mode];
+
+	return source_cut(source, source->collectors->pdata[0]);
+}
+
+struct profile *recording_cut(struct recording *recording)
+{
+	recording_catch_up(recording);
+	return cut_mode(recording, 0);
+}
+
+GPtrArray *recording_cut_all(struct recording *recording)
+{
+	GPtrArray *profiles = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
+
+	recording_catch_up(recording);
+	for (guint mode = 0; mode < recording->options.modes->len; mode++)
+		g_ptr_array_add(profiles, cut_mode(recording, mode));
+	return profiles;
+}
