@@ -175,15 +175,15 @@ static void on_line(void *context, struct local_peer *peer, const char *line, si
 
 	if (!message_parse(&message, line, length, &error)) {
 		refuse(requests, peer, HTTP_BADREQUEST, error->message);
-	} else if ((message.verb == VERB_STOP) != (peer->state != NULL)) {
+	} else if (message.verb == VERB_START && !peer->state) {
+		start(requests, peer, &message.query);
+	} else if (message.verb == VERB_FETCH && !peer->state) {
+		fetch(requests, peer, &message);
+	} else if (message.verb == VERB_STOP && peer->state) {
+		stop(requests, peer);
+	} else {
 		refuse(requests, peer, HTTP_BADREQUEST,
 		       "stop follows start, and nothing else does");
-	} else if (message.verb == VERB_START) {
-		start(requests, peer, &message.query);
-	} else if (message.verb == VERB_FETCH) {
-		fetch(requests, peer, &message);
-	} else {
-		stop(requests, peer);
 	}
 }
 

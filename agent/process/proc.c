@@ -70,9 +70,10 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 	const char *rest = strrchr(text, ')');
 	char state;
 
+	if (!rest)
+		return false;
 	// NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers
-	if (!rest ||
-	    sscanf(rest, ") %c %9d %*s %*s %*s %*s %10u", &state, &stat->parent, &stat->flags) != 3)
+	if (sscanf(rest, ") %c %9d %*s %*s %*s %*s %10u", &state, &stat->parent, &stat->flags) != 3)
 		return false;
 	stat->is_stopped = state == 'T' || state == 't';
 	return state != 'Z' && state != 'X';
