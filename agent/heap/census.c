@@ -85,6 +85,24 @@ static bool judge_page(const struct heap_probes *probes, struct ruby_vm *vm,
 	       after.epoch.any == before.epoch.any;
 }
 
+// The kernel clears a page's entry at its next refill, which one that Ruby has given back may never
+// have. Such entries would fill the table in the end.
+static void forget_if_given_back(const struct heap_probes *probes, const struct target *target,
+				 const struct listed_page *page)
+{
+	struct ruby_vm *vm = target_vm(target);
+	const uint64_t address = page->key.page;
+	struct heap_process heap;
+
+	for (int i = 0; i < TRACKED_PER_PAGE; i++)
+		if (page->tracked.objects[i].ticket && !page->tracked.objects[i].is_gone)
+			return;
+	// A Ruby that is ending gives back every page, and read_final() needs their entries.
+	if (!record_is_of(&vm->view, &vm->layout->heap, vm_word(vm, address), address) &&
+	    heap_probes_read(probes, target, &heap) && !heap.ending)
+		bpf_map_delete_elem(heap_probes_tracked_fd(probes), &page->key);
+}
+
 static void note_fates(struct census *census, const struct listed_page *page, bool is_judged)
 {
 	for (int i = 0; i < TRACKED_PER_PAGE; i++) {
@@ -125,6 +143,8 @@ static bool read_live(struct listing *listing, const struct target *target, stru
 			is_judged = judge_page(listing->probes, vm, &page);
 		}
 		note_fates(census, &page, is_judged);
+		if (is_judged)
+			forget_if_given_back(listing->probes, target, &page);
 	}
 	census->epoch = before.epoch.any;
 	if (!gc_state_read(&vm->view, &after) || after.compacting)

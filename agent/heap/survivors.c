@@ -103,11 +103,11 @@ void survivors_add(struct survivors *survivors, struct target *target, const str
 		g_array_append_val(process->objects, object);
 }
 
+// Also with no objects left, the kernel may have entries for pages that were given back since.
 static void begin_review(const struct heap_probes *probes, const struct target *target,
 			 struct process_objects *process)
 {
-	if (process->objects->len)
-		census_begin(probes, target, process->reviewed_epoch, &process->census);
+	census_begin(probes, target, process->reviewed_epoch, &process->census);
 }
 
 static bool review(struct listing *listing, const struct target *target,
@@ -118,9 +118,10 @@ static bool review(struct listing *listing, const struct target *target,
 	bool is_complete = true;
 	guint kept = 0;
 
-	if (!process->objects->len || !census_take(listing, target, census))
+	if (!census_take(listing, target, census))
 		return true;
-	for (struct object *at = objects; at < objects + process->objects->len; at++) {
+	for (guint i = 0; i < process->objects->len; i++) {
+		struct object *at = &objects[i];
 		const enum fate fate = GPOINTER_TO_UINT(
 			g_hash_table_lookup(census->fates, GUINT_TO_POINTER(at->ticket)));
 		const bool is_new = at->epoch == census->epoch;

@@ -14,6 +14,20 @@ WALKER_INLINE __u64 page_of(const struct heap_layout *layout, __u64 slot)
 	return slot & ~(layout->page_bytes - 1ULL);
 }
 
+// The page whose record is loaded. Its first slot's address stands just before its free list.
+WALKER_INLINE __u64 loaded_page(const struct view *view, const struct heap_layout *layout)
+{
+	return page_of(layout, loaded_word(view, layout->page_free_list - 8));
+}
+
+// Loads the record that a page starts with. False if the page was empty and has been given back:
+// its memory may hold anything by now.
+WALKER_INLINE bool record_is_of(struct view *view, const struct heap_layout *layout, __u64 record,
+				__u64 page)
+{
+	return view_load(view, record, layout->page_free_list) && loaded_page(view, layout) == page;
+}
+
 WALKER_INLINE bool holds_object(__u64 flags)
 {
 	const __u64 type = flags & OBJECT_TYPE_MASK;
@@ -29,11 +43,8 @@ WALKER_INLINE bool object_is_gone(struct view *view, const struct heap_layout *l
 	const __u64 page = page_of(layout, slot);
 	const __u64 record = view_read_word(view, page);
 	const __u64 bit = (slot - page) / OBJECT_SLOT_SIZE;
-	const __u64 start = layout->page_free_list - 8;
 
-	// An empty page is given back, and its memory may hold anything by now.
-	if (!view_load(view, record, layout->page_free_list) ||
-	    page_of(layout, loaded_word(view, start)) != page)
+	if (!record_is_of(view, layout, record, page))
 		return true;
 	if (sweeping && loaded_int(view, layout->page_unswept) & layout->page_unswept_mask &&
 	    !(view_read_word(view, record + layout->page_marks + bit / 64 * 8) >> bit % 64 & 1))

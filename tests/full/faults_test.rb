@@ -73,6 +73,31 @@ class SlowFaultsTest < TestCase
     assert_match(/processes were not followed/, @recording.stderr)
   end
 
+  def test_a_page_with_too_many_sampled_survivors_is_counted_and_no_other_is_blamed
+    profile = record("--mode", "retained", "--", *workload("crowded_heap", "page"), rate: 5000)
+
+    assert_operator stats["losses"]["object_table_full"], :>, 100
+    assert_match(/too many sampled objects are alive/, @recording.stderr)
+    assert_operator profile.count { |sample| sample.labels["class"] == "Kept" }, :>, 0.95 * profile.count
+  end
+
+  def test_a_full_object_table_is_counted_and_empties_as_pages_are_given_back
+    profile = record("--mode", "retained", "--", *workload("crowded_heap", "table"), rate: 5000, seconds: 600)
+
+    assert_operator stats["losses"]["object_table_full"], :>, 100
+    assert_operator profile.count("Object#fill_table"), :<, 0.01 * facts("filled").first
+    assert_in_epsilon facts("kept").first, profile.count("Object#leak_afterwards"), 0.1
+  end
+
+  def test_a_full_profile_is_counted_and_still_takes_the_stacks_that_it_knows
+    profile = record("--", *workload("endless_stacks"), seconds: 600)
+
+    assert_operator stats["losses"]["profile_full"], :>, 100
+    assert_match(/cannot hold more distinct stacks/, @recording.stderr)
+    assert_equal stats["samples"], profile.count
+    assert_in_epsilon facts("steady").sum * 999, profile.count("Object#steady"), 0.2
+  end
+
   def test_a_hit_counts_once_after_an_exec
     probes = %w[raise array__create string__create hash__create].flat_map { |name| ["--usdt", "ruby:#{name}"] }
     start_agent("--pid", start(*workload("exec_hits")).pid, *probes)
