@@ -51,8 +51,8 @@ WALKER_STEP int class_next_variable(__u64 pid)
 	return heap ? (int)variables_next(&heap->view) : SEARCH_FAILED;
 }
 
-// Sends the class of the latest sample's object, before the next collection or refill. Until that
-// refill no slot is used twice, unless a major collection has moved objects.
+// Sends the class of the latest sample's object, before the next collection or refill. After a
+// sweep the slot is not trusted: before Linux 6.0, a preemptible kernel can skip hits.
 WALKER_STEP int class_send(__u32 pid)
 {
 	struct heap_process *heap = heap_of(pid);
@@ -62,7 +62,7 @@ WALKER_STEP int class_send(__u32 pid)
 		return 0;
 
 	struct class_note *note = &heap->note;
-	const __u64 slot = gc.epoch.major == heap->unnamed_major_epoch ? heap->unnamed_slot : 0;
+	const __u64 slot = gc.epoch.any == heap->last_epoch ? heap->unnamed_slot : 0;
 	const __u64 class = object_classify(&heap->view, slot, note);
 
 	if (class)
@@ -92,9 +92,12 @@ WALKER_STEP int refill_account(__u32 pid, __u64 record)
 	const __u16 bytes = layout->pool_count > 1 ? loaded_int(&heap->view, 0) : OBJECT_SLOT_SIZE;
 	__u64 pool = 0;
 
+	// Only the record is asked whether it is one. The page itself may be swapped out, or hidden
+	// for NUMA balancing, until Ruby touches it.
+	if (!slot || loaded_page(&heap->view, layout) != page_of(layout, slot))
+		return 0;
 	// A child that shares its parent's memory until it execs makes each hit come twice.
-	if ((slot == heap->last_slot && gc.epoch.any == heap->last_epoch) ||
-	    view_read_word(&heap->view, page_of(layout, slot)) != record)
+	if (slot == heap->last_slot && gc.epoch.any == heap->last_epoch)
 		return 0;
 
 	class_send(pid);
@@ -109,6 +112,7 @@ WALKER_STEP int refill_account(__u32 pid, __u64 record)
 	const __u64 weight = weigh_refill(heap, pool, free_slots, gc.epoch.any);
 
 	heap->last_slot = slot;
+	heap->last_moved = 0;
 	heap->last_slot_bytes = bytes;
 	heap->last_epoch = gc.epoch.any;
 	return weight < MOST_WEIGHT ? (int)weight : MOST_WEIGHT;
@@ -144,7 +148,6 @@ static __always_inline void sample_refill(struct heap_process *heap, const struc
 	details[DETAIL_SLOT] = heap->last_slot;
 	details[DETAIL_OBJECTS] = weight;
 	details[DETAIL_SLOT_BYTES_AND_TICKET] = (__u64)ticket << 32 | heap->last_slot_bytes;
-	heap->unnamed_major_epoch = walker->event.sample.epoch.major;
 	if (sample_send(walker, registers))
 		heap->unnamed_slot = heap->last_slot;
 	pace_samples(heap, began_ns);
@@ -153,10 +156,12 @@ static __always_inline void sample_refill(struct heap_process *heap, const struc
 // Whatever was tracked at the destination has died, or the slot would not be free.
 WALKER_STEP int move_follow(__u32 pid, __u64 source, __u64 destination)
 {
-	const struct heap_process *heap = heap_of(pid);
+	struct heap_process *heap = heap_of(pid);
 
-	if (!heap)
+	// A hit that comes twice would take the moved object for the dead one.
+	if (!heap || source == heap->last_moved)
 		return 0;
+	heap->last_moved = source;
 
 	const __u32 ticket = untrack(heap, source);
 

@@ -78,8 +78,17 @@ static const struct mapping *interpreter_code(const GArray *mappings, const stru
 	return found;
 }
 
-static bool add_entry(struct heap_probes *probes, const struct target *target,
-		      const struct sites *sites, uint64_t file_start, GError **error)
+static bool set_entry(struct heap_probes *probes, const struct target *target,
+		      const struct heap_process *heap, GError **error)
+{
+	if (bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.heaps), &target->pid, heap, BPF_ANY))
+		return fail(error, "more than %d Rubies are being sampled: narrow the scope",
+			    MAX_PROCESSES);
+	return true;
+}
+
+static bool begin_sampling(struct heap_probes *probes, const struct target *target,
+			   const struct sites *sites, uint64_t file_start, GError **error)
 {
 	struct ruby_vm *vm = target_vm(target);
 	g_autofree struct heap_process *heap = g_new0(struct heap_process, 1);
@@ -100,10 +109,7 @@ static bool add_entry(struct heap_probes *probes, const struct target *target,
 		heap->site_addresses[i] = file_start + sites->at[i].offset;
 		heap->site_uses[i] = sites->at[i].use;
 	}
-	if (bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.heaps), &target->pid, heap, BPF_ANY))
-		return fail(error, "more than %d Rubies are being sampled: narrow the scope",
-			    MAX_PROCESSES);
-	return true;
+	return set_entry(probes, target, heap, error);
 }
 
 static void remove_entry(struct heap_probes *probes, const struct target *target)
@@ -184,7 +190,9 @@ bool heap_probes_attach(struct heap_probes *probes, const struct target *target,
 	AUTO_CLOSE int file = open_interpreter(target, &interpreter, error);
 	const struct sites *sites = &interpreter.sites;
 
-	if (file < 0 || !add_entry(probes, target, sites, interpreter.file_start, error))
+	// The kernel sets probes one by one. An empty entry holds the place until all are set, or a
+	// refill that had none yet could reuse a sampled slot unseen.
+	if (file < 0 || !set_entry(probes, target, &(struct heap_process){ 0 }, error))
 		return false;
 
 	uint64_t offsets[MAX_SITES];
@@ -193,9 +201,7 @@ bool heap_probes_attach(struct heap_probes *probes, const struct target *target,
 	*attachment = (struct heap_attachment){ .code_start = interpreter.code_start,
 						.follows_moves = sites_have(sites, SITE_MOVE) };
 
-	// Refills come first in the list, and are set last: no object is sampled before it can be
-	// followed.
-	for (unsigned int i = sites->count; i-- > 0;) {
+	for (unsigned int i = 0; i < sites->count; i++) {
 		const struct site *site = &sites->at[i];
 
 		if (site->use.kind != SITE_MOVE ||
@@ -205,9 +211,12 @@ bool heap_probes_attach(struct heap_probes *probes, const struct target *target,
 	}
 	attachment->uprobes =
 		uprobe_set_attach(probes->program, target->pid, file, offsets, NULL, count, error);
-	if (!attachment->uprobes)
-		remove_entry(probes, target);
-	return attachment->uprobes;
+	if (attachment->uprobes &&
+	    begin_sampling(probes, target, sites, interpreter.file_start, error))
+		return true;
+	remove_entry(probes, target);
+	g_clear_pointer(&attachment->uprobes, uprobe_set_detach);
+	return false;
 }
 
 void heap_probes_detach(struct heap_probes *probes, const struct target *target,

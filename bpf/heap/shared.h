@@ -76,6 +76,7 @@ struct heap_process {
 	__u64 first_counts[MAX_POOLS]; // the VM's, at the first refill
 	__u64 has_refilled;
 	__u64 hits;
+	__u64 last_moved; // the slot that an object has left, until the next move or refill
 	__u64 last_slot;
 	__u32 last_slot_bytes;
 	__u32 last_epoch;
@@ -87,7 +88,6 @@ struct heap_process {
 	__u64 window_spent_ns;
 
 	__u64 unnamed_slot; // the latest sample's, until its class is sent
-	__u64 unnamed_major_epoch;
 	struct class_note note; // its ticket is the latest sample's
 
 	__u32 ending; // enum heap_ending
