@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/base/clock.h"
+#include "agent/process/proc.h"
 
 #define FORKED_WITHOUT_EXEC 0x40 // the kernel's PF_FORKNOEXEC
 #define LEAST_SLOT_BYTES 40
@@ -11,19 +12,10 @@
 // One whose parent had yet to be found has no `parent_pid`.
 static bool is_fork(const struct target *target)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/stat", target->pid);
-	g_autofree char *text = NULL;
+	struct proc_stat stat;
 
-	if (target->parent_pid)
-		return true;
-	if (!g_file_get_contents(path, &text, NULL, NULL) || !strrchr(text, ')'))
-		return false;
-
-	// After the name come the state, five ids, and the flags.
-	g_auto(GStrv) fields = g_strsplit(strrchr(text, ')'), " ", 9);
-
-	return g_strv_length(fields) == 9 &&
-	       g_ascii_strtoull(fields[7], NULL, 10) & FORKED_WITHOUT_EXEC;
+	return target->parent_pid ||
+	       (proc_read_stat(target->pid, &stat) && stat.flags & FORKED_WITHOUT_EXEC);
 }
 
 void prelude_begin(struct prelude *prelude, const struct target *target, int64_t started_ns)

@@ -1,6 +1,6 @@
 #include "agent/heap/sites.h"
 
-#include "agent/base/file.h"
+#include "agent/base/file_cache.h"
 #include "agent/heap/patterns.h"
 
 #define MAX_STEPS_BACK 64
@@ -174,26 +174,21 @@ struct sites sites_find(int fd, const struct ruby_layout *layout)
 	return complete;
 }
 
-struct sites sites_recall(int fd, const struct ruby_layout *layout)
+static void *read_sites(int fd, const void *layout)
 {
-	static GHashTable *known; // sources come and go, and each would search again
-
-	if (!known)
-		known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-
-	g_autofree char *file = file_identity(fd);
-	g_autofree char *identity = g_strdup_printf("%s %p", file, (const void *)layout);
-	const struct sites *recalled = g_hash_table_lookup(known, identity);
-
-	if (recalled)
-		return *recalled;
-
 	const struct sites found = sites_find(fd, layout);
 
-	if (g_hash_table_size(known) >= MAX_REMEMBERED_FILES)
-		g_hash_table_remove_all(known);
-	g_hash_table_insert(known, g_steal_pointer(&identity), g_memdup2(&found, sizeof(found)));
-	return found;
+	return g_memdup2(&found, sizeof(found));
+}
+
+struct sites sites_recall(int fd, const struct ruby_layout *layout)
+{
+	// Sources come and go, and each would search again.
+	static struct file_cache known = { .read = read_sites,
+					   .free = g_free,
+					   .max_weight = MAX_REMEMBERED_FILES };
+
+	return *(const struct sites *)file_cache_get(&known, fd, layout);
 }
 
 bool sites_have(const struct sites *sites, enum site_kind kind)
