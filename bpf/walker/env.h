@@ -28,6 +28,15 @@ WALKER_INLINE __u64 env_parent(const struct env *env)
 	return env->parent & ~(__u64)ENV_PARENT_TAG_MASK;
 }
 
+// The frame's method entry in the common cases. It may be something else, or 0.
+WALKER_INLINE __u64 likely_entry(const struct walker *walker, const struct env *env)
+{
+	if (!env->slot && env->flags >> FRAME_KIND_SHIFT == FRAME_BLOCK &&
+	    window_has(walker, env_parent(env)))
+		return window_env(walker, env_parent(env))->slot;
+	return env->slot;
+}
+
 // Reads an environment that the window lacks. The walk goes up the value stack, so one that lies
 // ahead moves the window there, and brings in those of the next frames with the same read.
 WALKER_STEP int env_fetch(__u64 handle, __u64 ep)

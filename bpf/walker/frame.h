@@ -202,6 +202,9 @@ WALKER_STEP int frame_walk(__u64 handle)
 		if (!control->iseq)
 			return frame_fail(handle, STEP_INCONSISTENT);
 	} else if (kind == FRAME_CFUNC) {
+		// Its iseq is written before its ep, which is still that of an earlier frame.
+		if (control->iseq && walker->at_leaf)
+			return frame_fail(handle, STEP_INCONSISTENT);
 		walker->frame.iseq = walker->frame.pc = 0;
 	} else if (kind == FRAME_CLASS || kind == FRAME_TOP || kind == FRAME_EVAL ||
 		   kind == FRAME_RESCUE || kind == FRAME_DUMMY) {
@@ -211,12 +214,15 @@ WALKER_STEP int frame_walk(__u64 handle)
 		return kind == FRAME_IFUNC ? 0 : frame_fail(handle, STEP_INCONSISTENT);
 	}
 
-	if (kind == FRAME_METHOD || kind == FRAME_CFUNC) {
-		if (frame_append_known(walker, walker->env.slot))
+	const __u64 entry = likely_entry(walker, &walker->env);
+
+	if (entry) {
+		if (frame_append_known(walker, entry))
 			return 0;
-	} else if (frame_recall(walker)) {
-		// It had no method entry, so it is in no method, and no entry could change its
-		// name.
+		walker->frame.entry = 0;
+	}
+	// If it had no method entry, it is in no method, and no entry could change its name.
+	if (frame_recall(walker)) {
 		frame_append(walker);
 		return 0;
 	}

@@ -30,27 +30,32 @@ struct {
 	(walker->table ? &walker->table[(key) % USER_TABLE_BUCKETS] : NULL)
 #endif
 
-WALKER_INLINE __u64 frame_cache_process_key(const struct walker *walker)
+// Works out what all of a sample's look-ups have in common.
+WALKER_INLINE void frame_cache_begin(struct walker *walker)
 {
-	return hash_add(hash_add(0, walker->event.serial), walker->event.pid);
+	const __u64 process = hash_add(hash_add(0, walker->event.serial), walker->event.pid);
+
+	walker->keys.process = process;
+	walker->keys.major_epoch = hash_add(process, (__u64)walker->gc.epoch.major << 1);
+	walker->keys.epoch = hash_add(process, (__u64)walker->gc.epoch.any << 1 | 1);
 }
 
-WALKER_INLINE __u64 frame_cache_key_in(__u64 process, __u64 iseq, __u64 kind, __u64 entry)
+WALKER_INLINE __u64 frame_cache_key_of(const struct walker *walker, __u64 iseq, __u64 kind,
+				       __u64 entry)
 {
-	return hash_add(hash_add(process, iseq + kind), entry);
+	return hash_add(hash_add(walker->keys.process, iseq + kind), entry);
 }
 
 WALKER_INLINE __u64 frame_cache_key(const struct walker *walker)
 {
-	return frame_cache_key_in(frame_cache_process_key(walker), walker->frame.iseq,
-				  walker->frame.kind, walker->frame.entry);
+	return frame_cache_key_of(walker, walker->frame.iseq, walker->frame.kind,
+				  walker->frame.entry);
 }
 
 // A way's check mixes its key, its epoch and its fingerprint, so a torn way is only a miss.
 WALKER_INLINE __u64 frame_cache_check(const struct walker *walker, __u64 key, __u8 lifetime)
 {
-	return hash_add(key, lifetime == LASTS_EPOCH ? (__u64)walker->gc.epoch.any << 1 | 1
-						     : (__u64)walker->gc.epoch.major << 1);
+	return key ^ (lifetime == LASTS_EPOCH ? walker->keys.epoch : walker->keys.major_epoch);
 }
 
 // Completes walker->frame if its addresses are known to mean what they meant before.

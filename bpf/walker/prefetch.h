@@ -3,7 +3,7 @@
 // sample, and in one short loop the CPU waits for many of them at once.
 #pragma once
 
-#include "bpf/walker/unchanged.h"
+#include "bpf/walker/frame.h"
 
 WALKER_STEP int frames_prefetch(__u64 handle)
 {
@@ -13,7 +13,6 @@ WALKER_STEP int frames_prefetch(__u64 handle)
 		return 0;
 
 	const __u64 frame_size = walker->view.target.layout.frame_size;
-	const __u64 process = frame_cache_process_key(walker);
 	__u64 left = walker->chunk_left;
 
 	walker->prefetched_ep = walker->window_first_ep;
@@ -29,8 +28,7 @@ WALKER_STEP int frames_prefetch(__u64 handle)
 		const struct env *env = window_env(walker, control->ep);
 		const __u64 kind = env->flags >> FRAME_KIND_SHIFT;
 		const __u64 key =
-			frame_cache_key_in(process, kind == FRAME_CFUNC ? 0 : control->iseq, kind,
-					   likely_entry(walker, env));
+			frame_cache_key_of(walker, control->iseq, kind, likely_entry(walker, env));
 		const struct frame_cache_bucket *bucket =
 			BUCKET_OF(frame_cache, key, FRAME_CACHE_WAYS);
 

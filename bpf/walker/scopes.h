@@ -74,7 +74,7 @@ WALKER_STEP int cut_frame_look(__u64 handle)
 	else if (frame_role(&walker->frame))
 		scope_note(handle);
 	else if ((kind == FRAME_METHOD || kind == FRAME_BLOCK) && !walker->gc.compacting)
-		*plain_iseq_slot(walker, control->iseq) = control->iseq ^ walker->labels.epoch_key;
+		*plain_iseq_slot(walker, control->iseq) = control->iseq ^ walker->keys.epoch;
 	return 0;
 }
 
@@ -91,7 +91,7 @@ WALKER_STEP int cut_frames_scan(__u64 handle)
 
 		const __u64 iseq = control_frame_at(walker, walker->chunk_left)->iseq;
 
-		if (iseq && *plain_iseq_slot(walker, iseq) != (iseq ^ walker->labels.epoch_key))
+		if (iseq && *plain_iseq_slot(walker, iseq) != (iseq ^ walker->keys.epoch))
 			cut_frame_look(handle);
 	}
 	return 0;

@@ -29,7 +29,6 @@ struct labels {
 	__u32 size; // of `texts`, once the walk has ended
 	__u32 scope_count; // `scopes` keeps the last MAX_SCOPES
 	__u64 leaf; // the newest control frame
-	__u64 epoch_key; // tells this process and epoch from others
 	bool in_mailer;
 
 	// When `texts` was read: see labels_still_hold().
@@ -50,6 +49,10 @@ struct label_buffers {
 struct walker {
 	struct event event;
 	struct gc_state gc;
+	// Hashes that tell this process from others, and its present epochs from earlier ones.
+	struct {
+		__u64 process, major_epoch, epoch;
+	} keys;
 	// `frames` holds the previous sample until it is overwritten.
 	__u32 sent_depth; // set by the caller once the agent is sure to get a sample
 	__u32 recall_depth; // how many of its frames are of this process and major epoch

@@ -7,15 +7,6 @@
 
 #include "bpf/walker/frame.h"
 
-// What frame_search() finds in the common cases. It may be something else, or 0.
-WALKER_INLINE __u64 likely_entry(const struct walker *walker, const struct env *env)
-{
-	if (!env->slot && env->flags >> FRAME_KIND_SHIFT == FRAME_BLOCK &&
-	    window_has(walker, env_parent(env)))
-		return window_env(walker, env_parent(env))->slot;
-	return env->slot;
-}
-
 WALKER_STEP int unchanged_frames_skip(__u64 handle)
 {
 	struct walker *walker = walker_of(handle);

@@ -5,6 +5,7 @@
 #include "bpf/walker/labels.h"
 #include "bpf/walker/prefetch.h"
 #include "bpf/walker/scopes.h"
+#include "bpf/walker/unchanged.h"
 
 #define MAX_VM_STACK_WORDS (1ULL << 32)
 #define MIN_PREFETCHED_BYTES 256
@@ -150,6 +151,7 @@ WALKER_STEP int walk_begin(__u64 handle, __u32 pid, __u64 serial)
 
 	walker->event.pid = pid;
 	walker->event.serial = walker->view.serial = serial;
+	frame_cache_begin(walker);
 	sample->epoch = walker->gc.epoch;
 	sample->depth = sample->shared = 0;
 	sample->gc_phase = sample->thread_name_length = sample->attached = 0;
@@ -203,8 +205,6 @@ WALKER_STEP int walk_find_frames(__u64 handle, __u64 context)
 
 		walker->cut_frames_left = cut < MAX_CUT_FRAMES ? cut : MAX_CUT_FRAMES;
 		walker->frames_left = MAX_FRAMES;
-		walker->labels.epoch_key =
-			hash_add(hash_add(walker->event.pid, view->serial), walker->gc.epoch.any);
 		walker->event.sample.flags |= SAMPLE_TRUNCATED;
 	}
 	walker->next_frame = leaf + (walker->frames_left + walker->cut_frames_left) * frame_size;
