@@ -4,13 +4,19 @@
 #include "bpf/walker/fingerprint.h"
 
 #define KNOWN_LOCATIONS 8192
-#define MAX_LANES 16384 // more than that are mostly those of threads that have ended
+#define PREVIOUS_STACKS 1024
 
-// A lane's latest stack. Its next sample mostly shares the root end, and so the nodes.
-struct lane {
-	GArray *nodes; // the stack up to each frame
-	uint32_t settled; // how many of them would come out the same if they were named again
-	uint32_t announced; // how many frames have had their names read, at least
+struct frame_key {
+	uint64_t fingerprint;
+	uint32_t pc;
+};
+
+// A process's latest stack. Its next one mostly has the same root end, and so the same nodes.
+struct previous_stack {
+	struct frame_key *keys;
+	uint32_t *nodes; // the stack up to each frame
+	uint16_t capacity;
+	uint16_t settled; // how many of them would come out the same if they were named again
 	bool truncated;
 };
 
@@ -24,9 +30,9 @@ struct known_location {
 struct stacks {
 	struct targets *targets;
 	struct profile *profile;
-	GHashTable *lanes;
 	struct weave *weave; // NULL without --native
 	struct known_location known[KNOWN_LOCATIONS]; // each in its hash's slot
+	struct previous_stack previous[PREVIOUS_STACKS]; // by process id; a clash costs only time
 };
 
 static const char *const gc_markers[] = {
@@ -35,19 +41,12 @@ static const char *const gc_markers[] = {
 	[GC_PHASE_OTHER] = "[gc]",
 };
 
-static void lane_free(void *lane)
-{
-	g_array_unref(((struct lane *)lane)->nodes);
-	g_free(lane);
-}
-
 struct stacks *stacks_new(struct targets *targets, struct profile *profile, bool keep_plumbing)
 {
 	struct stacks *stacks = g_new0(struct stacks, 1);
 
 	stacks->targets = targets;
 	stacks->profile = profile;
-	stacks->lanes = g_hash_table_new_full(NULL, NULL, NULL, lane_free);
 	if (targets_native(targets))
 		stacks->weave = weave_new(targets, profile, keep_plumbing);
 	return stacks;
@@ -55,36 +54,47 @@ struct stacks *stacks_new(struct targets *targets, struct profile *profile, bool
 
 void stacks_free(struct stacks *stacks)
 {
-	g_hash_table_unref(stacks->lanes);
+	for (int i = 0; i < PREVIOUS_STACKS; i++) {
+		g_free(stacks->previous[i].keys);
+		g_free(stacks->previous[i].nodes);
+	}
 	weave_free(stacks->weave);
 	g_free(stacks);
 }
 
-static struct lane *lane_for(struct stacks *stacks, const struct sample *sample)
+// Leaves settled only the frames that the sample has too.
+static struct previous_stack *previous_stack_for(struct stacks *stacks, const struct sample *sample)
 {
 	const struct sample_event *event = &sample->event->sample;
 	const bool truncated = event->flags & SAMPLE_TRUNCATED;
-	struct lane *lane = g_hash_table_lookup(stacks->lanes, GSIZE_TO_POINTER(sample->lane));
+	struct previous_stack *previous = &stacks->previous[sample->event->pid % PREVIOUS_STACKS];
+	const uint16_t most =
+		truncated == previous->truncated ? MIN(previous->settled, event->depth) : 0;
+	uint16_t same = 0;
 
-	if (!lane) {
-		if (g_hash_table_size(stacks->lanes) >= MAX_LANES)
-			g_hash_table_remove_all(stacks->lanes);
-		lane = g_new0(struct lane, 1);
-		lane->nodes = g_array_new(false, false, sizeof(uint32_t));
-		g_hash_table_insert(stacks->lanes, GSIZE_TO_POINTER(sample->lane), lane);
+	while (same < most &&
+	       previous->keys[same].fingerprint == sample->frames[same].fingerprint &&
+	       previous->keys[same].pc == sample->frames[same].pc)
+		same++;
+	previous->settled = same;
+	previous->truncated = truncated;
+	if (event->depth > previous->capacity) {
+		previous->capacity = event->depth;
+		previous->keys = g_renew(struct frame_key, previous->keys, event->depth);
+		previous->nodes = g_renew(uint32_t, previous->nodes, event->depth);
 	}
-	lane->settled = truncated == lane->truncated ? MIN(lane->settled, event->shared) : 0;
-	lane->announced = MAX(lane->settled, MIN(lane->announced, event->shared));
-	lane->truncated = truncated;
-	g_array_set_size(lane->nodes, event->depth);
-	return lane;
+	return previous;
+}
+
+static struct known_location *known_slot(struct stacks *stacks, const struct frame *frame)
+{
+	return &stacks->known[hash_add(frame->fingerprint, frame->pc) % KNOWN_LOCATIONS];
 }
 
 static bool locate(struct stacks *stacks, struct target *target, const struct frame *frame,
 		   const struct sample_event *sample, uint32_t *location, uint32_t *losses)
 {
-	struct known_location *known =
-		&stacks->known[hash_add(frame->fingerprint, frame->pc) % KNOWN_LOCATIONS];
+	struct known_location *known = known_slot(stacks, frame);
 
 	if (!frame->fingerprint || known->fingerprint != frame->fingerprint ||
 	    known->pc != frame->pc) {
@@ -104,21 +114,24 @@ static bool locate(struct stacks *stacks, struct target *target, const struct fr
 	return true;
 }
 
-static uint32_t name_frames(struct stacks *stacks, struct target *target, struct lane *lane,
-			    const struct sample_event *sample, const struct frame *frames,
-			    uint32_t *losses)
+static uint32_t name_frames(struct stacks *stacks, struct target *target,
+			    struct previous_stack *previous, const struct sample_event *sample,
+			    const struct frame *frames, uint32_t *losses)
 {
 	struct profile *profile = stacks->profile;
-	uint32_t *nodes = (uint32_t *)lane->nodes->data;
 	uint32_t stack = PROFILE_ROOT;
-	bool caller_is_named = lane->settled;
+	bool caller_is_named = previous->settled;
 
-	if (lane->settled)
-		stack = nodes[lane->settled - 1];
-	else if (lane->truncated)
+	if (previous->settled)
+		stack = previous->nodes[previous->settled - 1];
+	else if (previous->truncated)
 		stack = profile_push_marker(profile, stack, "[truncated]");
 
-	for (uint32_t i = lane->settled; i < sample->depth && stack != PROFILE_FULL; i++) {
+	// The table has gone cold while the agent slept.
+	for (uint32_t i = previous->settled; i < sample->depth; i++)
+		__builtin_prefetch(known_slot(stacks, &frames[i]));
+
+	for (uint32_t i = previous->settled; i < sample->depth && stack != PROFILE_FULL; i++) {
 		uint32_t location = PROFILE_FULL;
 		const bool named = locate(stacks, target, &frames[i], sample, &location, losses);
 
@@ -134,9 +147,10 @@ static uint32_t name_frames(struct stacks *stacks, struct target *target, struct
 		}
 		stack = named ? profile_push_location(profile, stack, location)
 			      : profile_push_marker(profile, stack, "[unknown]");
-		nodes[i] = stack;
+		previous->nodes[i] = stack;
+		previous->keys[i] = (struct frame_key){ frames[i].fingerprint, frames[i].pc };
 		caller_is_named = named;
-		lane->settled += lane->settled == i && named;
+		previous->settled += previous->settled == i && named;
 	}
 	return stack;
 }
@@ -155,15 +169,15 @@ uint32_t stacks_name(struct stacks *stacks, struct target *target, const struct 
 {
 	const struct sample_event *event = &sample->event->sample;
 	struct profile *profile = stacks->profile;
-	struct lane *lane = lane_for(stacks, sample);
-	uint32_t stack = name_frames(stacks, target, lane, event, sample->frames, losses);
-	struct ruby_stack ruby = { PROFILE_ROOT, (const uint32_t *)lane->nodes->data,
-				   leaf_marker(event, losses), gc_markers[event->gc_phase] };
+	struct previous_stack *previous = previous_stack_for(stacks, sample);
+	uint32_t stack = name_frames(stacks, target, previous, event, sample->frames, losses);
+	struct ruby_stack ruby = { PROFILE_ROOT, previous->nodes, leaf_marker(event, losses),
+				   gc_markers[event->gc_phase] };
 
-	if (lane->truncated)
+	if (previous->truncated)
 		*losses |= 1U << LOSS_TRUNCATED;
 	if (stacks->weave && stack != PROFILE_FULL) {
-		if (lane->truncated)
+		if (previous->truncated)
 			ruby.root = profile_push_marker(profile, PROFILE_ROOT, "[truncated]");
 		return weave_stack(stacks->weave, target, sample, &ruby, losses);
 	}
@@ -180,11 +194,10 @@ struct profile_label stacks_jit_label(const struct stacks *stacks)
 void stacks_pass_over(struct stacks *stacks, struct target *target, const struct sample *sample)
 {
 	const struct sample_event *event = &sample->event->sample;
-	struct lane *lane = lane_for(stacks, sample);
 
 	if (stacks->weave)
 		weave_pass_over(stacks->weave, target, sample);
-	for (; lane->announced < event->depth; lane->announced++)
-		targets_name_frame(stacks->targets, target, &sample->frames[lane->announced], event,
+	for (uint32_t i = event->shared; i < event->depth; i++)
+		targets_name_frame(stacks->targets, target, &sample->frames[i], event,
 				   &(enum loss){ 0 });
 }

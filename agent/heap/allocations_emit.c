@@ -76,7 +76,7 @@ void emit_on_sample(void *context, const struct sample *sample)
 			(int64_t)sample->event->sample.time_ns > allocations->stopped_ns))
 		return;
 	emit_now(allocations, probed);
-	probed->unnamed = sample_copy(sample, (uintptr_t)allocations);
+	probed->unnamed = sample_copy(sample);
 }
 
 void emit_on_note(void *context, const void *bytes, size_t size G_GNUC_UNUSED)

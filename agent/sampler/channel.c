@@ -67,7 +67,6 @@ static void receive_sample(struct channel *channel, const struct frame *frames, 
 	struct sample sample = {
 		.event = event,
 		.frames = (const struct frame *)latest->frames->data,
-		.lane = (uint64_t)event->end.channel << 32 | event->end.cpu << 1 | 1,
 	};
 
 	for (int kind = 0; kind < ATTACHMENT_KINDS; kind++)

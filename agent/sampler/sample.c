@@ -12,7 +12,7 @@ static void *place(char **next, const void *bytes, size_t size)
 	return copy;
 }
 
-struct sample *sample_copy(const struct sample *sample, uint64_t lane)
+struct sample *sample_copy(const struct sample *sample)
 {
 	const size_t frames_size = sample->event->sample.depth * sizeof(struct frame);
 	size_t size = sizeof(*sample) + sizeof(struct event) + frames_size;
@@ -27,7 +27,6 @@ struct sample *sample_copy(const struct sample *sample, uint64_t lane)
 	event->sample.shared = 0;
 	copy->event = event;
 	copy->frames = place(&next, sample->frames, frames_size);
-	copy->lane = lane;
 	for (struct attachment *at = copy->attachments; at < copy->attachments + ATTACHMENT_KINDS;
 	     at++)
 		if (at->bytes)

@@ -15,11 +15,7 @@ struct sample {
 	const struct event *event;
 	const struct frame *frames; // the whole stack, root first
 	struct attachment attachments[ATTACHMENT_KINDS];
-
-	// Samples with one lane follow each other: `event->sample.shared` refers to the previous
-	// one. The kernel's are odd; a source can use the address of something of its own.
-	uint64_t lane;
 };
 
 // A sample that owns what it points to, and shares no frames. Free it with g_free().
-struct sample *sample_copy(const struct sample *sample, uint64_t lane);
+struct sample *sample_copy(const struct sample *sample);

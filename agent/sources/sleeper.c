@@ -69,5 +69,5 @@ struct sample *sleeper_read(struct sleeper_reader *reader, const struct target *
 			(struct attachment){ walker->buffers.texts, walker->labels.size };
 	if (reader->native && thread->thread_pointer)
 		sample.attachments[ATTACHMENT_NATIVE] = native_frames(reader, thread->context);
-	return sample_copy(&sample, (uintptr_t)reader);
+	return sample_copy(&sample);
 }

@@ -58,7 +58,7 @@ void short_waits_on_sample(void *context, const struct sample *sample)
 	const struct event *event = sample->event;
 	const struct short_wait wait = { { event->serial, event->sample.thread_pointer },
 					 event->sample.details[0],
-					 sample_copy(sample, (uintptr_t)waits) };
+					 sample_copy(sample) };
 	const struct short_wait *earlier = g_hash_table_lookup(waits->held, &wait.key);
 
 	source_pass_over(&waits->wall->source, sample);

@@ -20,7 +20,6 @@ struct sender {
 	struct event event;
 	uint64_t attachments[ATTACHMENT_KINDS][MOST_WORDS];
 	size_t sizes[ATTACHMENT_KINDS];
-	uint64_t lane; // as it was received
 };
 
 static struct sender senders[CPUS];
@@ -57,9 +56,6 @@ static void check_sample(void *context G_GNUC_UNUSED, const struct sample *sampl
 		assert_memory_equal(sample->attachments[kind].bytes, sender->attachments[kind],
 				    size);
 	}
-	sender->lane = sender->lane ?: sample->lane;
-	for (int cpu = 0; cpu < CPUS; cpu++)
-		assert_int_equal(senders[cpu].lane == sample->lane, &senders[cpu] == sender);
 	received++;
 }
 
