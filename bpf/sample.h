@@ -116,6 +116,13 @@ WALKER_STEP int send_from_frame(__u64 cpu, __u64 first, __u64 size, int wake)
 	return false;
 }
 
+static __always_inline bool names_can_wait(const struct event *event)
+{
+	return settings.patient_after_seconds &&
+	       event->sample.time_ns >
+		       event->serial + settings.patient_after_seconds * 1000000000ULL;
+}
+
 // Sends the frames that the agent does not have yet, with the event written right after them.
 static __always_inline bool send_new_frames(struct walker *walker)
 {
@@ -123,7 +130,8 @@ static __always_inline bool send_new_frames(struct walker *walker)
 	const __u64 size =
 		(sample->depth - sample->shared) * sizeof(struct frame) + sizeof(struct event);
 	__u64 depth = sample->depth;
-	bool wake = walker->has_new_frames;
+	bool wake =
+		walker->is_urgent || (walker->has_new_frames && !names_can_wait(&walker->event));
 
 	walker->event.end = record_end(EVENT_SAMPLE);
 	KEEP_IN_REGISTER(depth);

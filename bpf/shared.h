@@ -16,7 +16,9 @@ struct settings {
 	__u64 wake_at_bytes;
 	__u32 agent_pid_namespace; // its inode, or 0 for the initial one
 	__u32 table_buckets; // a power of two, for the tables in walker/frame_cache.h
-	__u32 padding;
+	// New frames of a process of this age wait for the next drain, if their objects are old:
+	// such code seldom goes within a second. 0 for no age.
+	__u32 patient_after_seconds;
 	__u16 channel; // marks this object's records
 	// Every process that the agent can see is in scope. One gets its entry only when it execs
 	// or runs into a tick, and its exec does not wake the agent: most end before they are worth

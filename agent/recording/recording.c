@@ -87,6 +87,7 @@ struct recording *recording_open(const struct recording_options *options, GError
 	const struct sampler_options sampling = {
 		.period_ns = NS_PER_SECOND / options->rate_hz,
 		.follow_all = options->follow_all,
+		.patient = options->continuous,
 		.many_processes = options->continuous || options->follow_all,
 		.native = options->native,
 		.tally = &recording->tally,

@@ -41,7 +41,7 @@ WALKER_STEP int unwind_current(__u64 cpu)
 	    unwinder->stack.code_pages != unwinder->space.code_pages &&
 	    sample->time_ns - unwinder->woke_ns > MIN_WAKE_INTERVAL_NS) {
 		unwinder->woke_ns = sample->time_ns;
-		walker->has_new_frames = true;
+		walker->is_urgent = true;
 	}
 	return 0;
 }

@@ -102,7 +102,10 @@ WALKER_STEP int frame_append_unseen(__u64 handle)
 		return result == FINGERPRINT_INCONSISTENT ? STEP_INCONSISTENT : STEP_UNREADABLE;
 
 	frame_cache_store(walker);
-	walker->has_new_frames |= frame_announce(walker);
+	if (frame_announce(walker)) {
+		walker->has_new_frames = true;
+		walker->is_urgent |= walker->frame.lifetime != LASTS_MAJOR_EPOCH;
+	}
 	frame_append(walker);
 	return STEP_DONE;
 }

@@ -60,6 +60,7 @@ struct walker {
 	__u32 skippable_depth; // how many are both
 	__u8 recall_lifetime; // the shortest that has lasted since then
 	bool has_new_frames; // the agent should name them before they can be freed
+	bool is_urgent; // some of them are young, or the agent lacks an unwinding table
 	bool at_leaf;
 	__u32 users; // programs that want it right now
 	__u32 unchecked_bytes; // sent since the caller last asked how full the ring buffer is

@@ -144,7 +144,7 @@ WALKER_STEP int walk_begin(__u64 handle, __u32 pid, __u64 serial)
 	walker->shareable_depth = same_process ? walker->sent_depth : 0;
 	walker->skippable_depth = unmoved ? walker->sent_depth : 0;
 	walker->sent_depth = 0;
-	walker->has_new_frames = false;
+	walker->has_new_frames = walker->is_urgent = false;
 	walker->labels.scope_count = 0;
 	walker->labels.leaf = walker->cut_frames_left = 0;
 	walker->labels.in_mailer = walker->at_leaf = false;
