@@ -1,6 +1,6 @@
 // replay PID CORES HZ: records that family's samples until a line of input, and then puts them
 // through the agent's pipeline as if from that many busy cores. Prints the share of a core that
-// each window took. No sample shares frames with the one before, which is the costly case.
+// each window took.
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@ static GPtrArray *samples;
 static void keep(void *source, const struct sample *sample)
 {
 	source_pass_over(source, sample);
-	g_ptr_array_add(samples, sample_copy(sample, 0));
+	g_ptr_array_add(samples, sample_copy(sample));
 }
 
 static bool tape_open(struct source *source, GError **error)
@@ -58,13 +58,9 @@ static double replay_window(struct recording *recording, uint64_t cores, uint64_
 {
 	const int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-	for (uint64_t i = 0; i < cores * rate_hz * WINDOW_SECONDS; i++) {
-		struct sample *sample = samples->pdata[i % samples->len];
-
-		sample->lane = i % cores;
-		source_emit(tape, sample,
+	for (uint64_t i = 0; i < cores * rate_hz * WINDOW_SECONDS; i++)
+		source_emit(tape, samples->pdata[i % samples->len],
 			    (struct measure){ .values = { 1, tape->options.period_ns } });
-	}
 
 	g_autoptr(profile_t) recorded = recording_cut(recording);
 	g_autoptr(profile_t) window = profile_relabel(recorded, same_labels, NULL);

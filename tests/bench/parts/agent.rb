@@ -5,7 +5,7 @@ module Bench
   # `rbloupe agent` with its defaults, uploading: beside many workers, with nothing to do, and after a storm.
   module Agent
     WORKERS = 50
-    WARM_UP_SECONDS = 30
+    WARM_UP_SECONDS = 60
     ROUNDS = 3
     ROUND_SECONDS = 10 # one window
     STORM_PROCESSES = 10_000

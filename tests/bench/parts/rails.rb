@@ -4,9 +4,10 @@ module Bench
   # rbloupe on a real application: deep and varied stacks, YJIT, threads and forked workers.
   module Rails
     YJIT_WARM_UP_SECONDS = 8
-    RBLOUPE_WARM_UP_SECONDS = 5
+    WARM_UP_SECONDS = [5, 125].freeze
     ROUNDS = 5
     ROUND_SECONDS = 4
+    TARGET_US = 15
     TARGET_NAMED_PERCENT = 99.5
 
     class << self
@@ -24,19 +25,27 @@ module Bench
 
       private
 
+      # Each frame is read once, when it is first seen, so a recording gets cheaper as it goes on.
       def report_costs(report, server, rbloupe)
-        server.drive_load(seconds: RBLOUPE_WARM_UP_SECONDS)
+        early, late = WARM_UP_SECONDS.map { |seconds| costs_after(seconds, server, rbloupe) }
+        usage = Usage.new(rbloupe.pid)
+
+        report.table(["BPF µs a sample", "own µs a sample", "together"],
+                     "first half minute" => early, "third minute" => late)
+        report.figure("rbloupe's memory with maps", (usage.peak_resident_bytes + usage.bpf_map_bytes) / MB, "MB")
+        report.target("Rails: at most #{TARGET_US} µs a sample", met: late.last.median <= TARGET_US)
+      end
+
+      def costs_after(seconds, server, rbloupe)
+        server.drive_load(seconds: seconds)
         rbloupe.check_alive
         rounds = Bench.with_bpf_stats do
           Array.new(ROUNDS) do
             Usage.during(rbloupe.pid, server.worker_pids) { server.drive_load(seconds: ROUND_SECONDS) }
           end
         end
-        usage = Usage.new(rbloupe.pid)
-
-        report.figure("BPF time per sample", Summary.new(rounds.map(&:bpf_us_per_sample)), "µs")
-        report.figure("rbloupe's own CPU time per sample", Summary.new(rounds.map(&:cpu_us_per_sample)), "µs")
-        report.figure("rbloupe's memory with maps", (usage.peak_resident_bytes + usage.bpf_map_bytes) / MB, "MB")
+        rounds.map { [_1.bpf_us_per_sample, _1.cpu_us_per_sample] }.map { [*_1, _1.sum] }.transpose
+              .map { Summary.new(_1) }
       end
 
       # Covers the whole recording, with its cold start.
