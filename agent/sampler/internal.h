@@ -3,6 +3,7 @@
 
 #include "agent/native/maps.h"
 #include "agent/sampler/sampler.h"
+#include "agent/sampler/skipped_runs.h"
 #include "agent/sampler/timer_watch.h"
 
 #define MAX_SPARES 4
@@ -21,6 +22,7 @@ struct sampler {
 	struct ring_buffer *ring;
 	struct timers *timers;
 	struct timer_watch timer_watch;
+	struct skipped_runs skipped_runs;
 	struct native *native;
 	GPtrArray *listeners; // the timer's
 	GHashTable *loaded; // by channel number

@@ -297,6 +297,8 @@ void sampler_count_losses(struct sampler *sampler, struct tally *tally)
 		tally->losses[loss_of_kernel[kind]] += count - sampler->counted_losses[kind];
 		sampler->counted_losses[kind] = count;
 	}
+	tally->losses[LOSS_PROCESS_EVENTS] +=
+		skipped_runs_take(&sampler->skipped_runs, sampler->bpf);
 	timer_watch_limit(&sampler->timer_watch, tally);
 	timer_watch_cpus(&sampler->timer_watch, sampler->timers, sampler->bpf->bss->cpu_changes,
 			 tally);
