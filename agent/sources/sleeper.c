@@ -3,11 +3,13 @@
 #include <bpf/bpf.h>
 
 #include "agent/native/native.h"
+#include "agent/process/memory_cache.h"
 #include "bpf/walker/walker.h"
 
 struct sleeper_reader {
 	struct native *native;
 	const int *sleepers_fd;
+	struct memory_cache memory; // for one walk
 	struct walker walker;
 	struct frame_cache_bucket frame_cache[USER_TABLE_BUCKETS];
 };
@@ -49,7 +51,8 @@ struct sample *sleeper_read(struct sleeper_reader *reader, const struct target *
 	struct sample_event *event = &walker->event.sample;
 
 	walker->view.target = view->target;
-	walker->view.memory = view->memory;
+	memory_cache_begin(&reader->memory, view->memory);
+	walker->view.memory = &reader->memory.memory;
 	if (!walk_begin((uintptr_t)walker, target->pid, target->serial))
 		return NULL;
 	walk_context((uintptr_t)walker, thread->context);
