@@ -53,10 +53,12 @@ class NamesTest < TestCase
     profile = record("--", *workload("calls"), rate: 4999)
     crossed = profile.count("Object#left") { |sample| sample.names.include?("Object#right_leaf") } +
               profile.count("Object#right") { |sample| sample.names.include?("Object#left_leaf") }
+    # RubyGems starts with evals, which on a busy machine are freed before they are read.
+    unnamed = profile.count("[unknown]") { |sample| sample.names.grep(/Gem::/).empty? }
 
     assert_operator profile.count("Object#left_leaf"), :>, 50
     # Ruby 2.7 publishes a frame before it writes any of it: see docs/frames.md.
     assert_operator crossed, :<=, ruby.since?("3.0") ? 0 : profile.count / 100
-    assert_operator stats["complete_samples"], :>=, stats["samples"] * 0.999
+    assert_operator unnamed, :<=, profile.count / 1000
   end
 end
