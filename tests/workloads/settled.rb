@@ -12,7 +12,7 @@ rounds.each { |round| Object.class_eval("def old_#{round}; spin; end", __FILE__,
 4.times { GC.start }
 sleep 0.05 until File.exist?("go")
 
-rounds.each { |round| send("old_#{round}") }
+rounds.map { |round| "old_#{round}" }.each { |name| send(name) }
 rounds.each do |round|
   Class.new { class_eval("def young_#{round}; spin; end", __FILE__, __LINE__) }.new.send("young_#{round}")
   GC.start
