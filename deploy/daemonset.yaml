@@ -65,6 +65,7 @@ spec:
       # A Service named rbloupe would add RBLOUPE_* variables, which the agent reads as options.
       enableServiceLinks: false
       nodeSelector:
+        kubernetes.io/arch: amd64
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists

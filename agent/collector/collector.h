@@ -47,8 +47,8 @@ struct profile *collector_cut(struct collector *collector);
 // The profile so far.
 const struct profile *collector_profile(const struct collector *collector);
 
-// One of these two must be given every sample. The first gives the ids that the
-// sample has in the profile, with PROFILE_FULL for its stack if it was left out.
+// One of these two must be given every sample. The first gives the ids that the sample has in the
+// profile, with PROFILE_FULL for its stack if it was left out.
 struct profile_sample collector_add(struct collector *collector, const struct sample *sample,
 				    const struct measure *measure);
 void collector_pass_over(struct collector *collector, const struct sample *sample);

@@ -14,8 +14,7 @@ struct bpf_object_skeleton;
 struct sampler_options {
 	int64_t period_ns;
 	bool follow_all; // every process is in scope, not only those that are added
-	bool patient; // fewer wake-ups, though a process that ends may take its last new names with
-		      // it
+	bool patient; // fewer wake-ups, at the risk of a process's last new names
 	bool many_processes; // tables four times as large, to suit a whole machine
 	bool native;
 	struct tally *tally; // for what --native loses of files

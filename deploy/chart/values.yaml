@@ -45,9 +45,9 @@ resources:
     cpu: 500m
     memory: 256Mi
 
-# Add kubernetes.io/arch if the cluster has nodes that your image is not built for.
 nodeSelector:
   kubernetes.io/os: linux
+  kubernetes.io/arch: amd64
 tolerations:
   - operator: Exists
 affinity: {}
