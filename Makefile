@@ -92,6 +92,7 @@ BINARY = $(BUILD)/rbloupe
 install: all
 	install -D -m 755 $(BINARY) "$(DESTDIR)$(PREFIX)/bin/rbloupe"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/rbloupe" README.md LICENSE docs/*.md docs/*.png
+	sed -i 's|](docs/|](|g' "$(DESTDIR)$(PREFIX)/share/doc/rbloupe/README.md"
 	install -D -m 644 $(BUILD)/manual/man "$(DESTDIR)$(PREFIX)/share/$(MAN_PAGE)"
 	install -D -m 644 $(BUILD)/manual/bash "$(DESTDIR)$(PREFIX)/share/$(BASH_COMPLETIONS)"
 	install -D -m 644 $(BUILD)/manual/zsh "$(DESTDIR)$(PREFIX)/share/$(ZSH_COMPLETIONS)"

@@ -19,6 +19,15 @@ class ProjectTest < TestCase
     assert_match(/%.* Shop::Catalog#find /, run.stderr)
   end
 
+  def test_the_links_of_the_installed_manual_lead_to_files
+    assert_ran run_command("make", "-C", ROOT, "install", "PREFIX=#{path('prefix')}")
+    folder = path("prefix/share/doc/rbloupe")
+    links = Dir["#{folder}/*.md"].flat_map { |page| File.read(page, encoding: "UTF-8").scan(/\]\(([^):#]+)[)#]/) }
+
+    refute_empty links
+    assert_empty links.flatten.uniq - Dir.children(folder)
+  end
+
   def test_a_folder_includes_only_those_above_it_in_the_architecture
     order = File.read("#{ROOT}/docs/architecture.md").scan(%r{^\| `agent/(\w+)/`}).flatten
 
