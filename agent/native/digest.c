@@ -90,8 +90,10 @@ struct digest *digest_read(int fd)
 	g_autoptr(digest_t) digest = digest_new();
 	struct header header;
 	uint64_t offset = sizeof(header);
+	const uint64_t file_size = lseek(fd, 0, SEEK_END);
 
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
+	if (file_size > MAX_DIGEST_BYTES + sizeof(header) ||
+	    pread(fd, &header, sizeof(header), 0) != sizeof(header))
 		return NULL;
 	digest->facts = header.facts;
 	digest->facts.build_id[sizeof(header.facts.build_id) - 1] = '\0';
@@ -99,7 +101,7 @@ struct digest *digest_read(int fd)
 	for (int part = 0; part < DIGEST_PARTS; part++) {
 		const uint64_t size = (uint64_t)header.counts[part] * element_sizes[part];
 
-		if (size > MAX_DIGEST_BYTES + sizeof(header) - offset)
+		if (size > file_size - offset)
 			return NULL;
 		g_array_set_size(digest->parts[part], header.counts[part]);
 		if (size &&
