@@ -85,8 +85,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			frame[1]);
 	// Closing resets the connection, or the ports would run out.
 	setsockopt(client, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
-	g_assert_true(connect(client, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-		      write(client, request->str, request->len) >= 0);
+	// libFuzzer's own alarm can interrupt it.
+	g_assert_no_errno(
+		TEMP_FAILURE_RETRY(connect(client, (struct sockaddr *)&address, sizeof(address))));
+	g_assert_no_errno(write(client, request->str, request->len));
 	for (int turn = 0; turn < TURNS; turn++)
 		event_base_loop(events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
 	return 0;
