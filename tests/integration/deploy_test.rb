@@ -14,7 +14,8 @@ class DeployTest < TestCase
     secretName: "collector", port: 9000, hostPath: "/data/rbloupe", addSysAdmin: true,
     socket: { enabled: true, hostPath: "/run/profiler" },
     seccompProfile: { type: "Localhost", localhostProfile: "rbloupe.json" }, appArmorProfile: nil,
-    seLinuxOptions: { type: "spc_t" }, resources: { limits: { cpu: nil } }, nodeSelector: { pool: "web" },
+    seLinuxOptions: { type: "spc_t" }, resources: { limits: { cpu: nil } },
+    nodeSelector: { pool: "web", "kubernetes.io/arch": nil },
     tolerations: [], priorityClassName: "system-node-critical", podLabels: { team: 7 },
     podAnnotations: { "prometheus.io/scrape" => true },
     affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [
@@ -180,6 +181,7 @@ class DeployTest < TestCase
                    "RBLOUPE_SPOOL_MAX_SIZE" => "500000000", "RBLOUPE_SOCKET" => "/run/rbloupe/agent.sock" },
                  container["env"].to_h { |variable| variable.values_at("name", "value") })
     assert_equal [*capabilities.map(&:upcase), "SYS_ADMIN"], container.dig("securityContext", "capabilities", "add")
+    assert_equal({ "kubernetes.io/os" => "linux", "pool" => "web" }, spec["nodeSelector"])
     assert_nil container.dig("securityContext", "appArmorProfile")
     assert_equal "collector", spec.dig("volumes", 1, "secret", "secretName")
     assert_equal ["/run/profiler", "/run/rbloupe"],
