@@ -55,8 +55,8 @@ const struct loss_kind loss_kinds[LOSS_KINDS] = {
 	[LOSS_PROCESS_TABLE_FULL] = { "process_table_full",
 				      "processes were not followed: too many ran at once" },
 	[LOSS_PROCESS_EVENTS] = { "process_events",
-				  "forks, execs or exits were noticed late; if samples were "
-				  "lost too, lower --rate" },
+				  "forks, execs or exits were missed or noticed late; if "
+				  "samples were lost too, lower --rate" },
 	[LOSS_NOT_PROBED] = { "not_probed", "Rubies could not have their probes set" },
 	[LOSS_PROBED_LATE] = { "probed_late", "forks got their probes only after they had begun, "
 					      "so their first hits may be missing" },
