@@ -23,7 +23,7 @@ struct found_method {
 
 struct method_finder;
 
-// Copies `vm`. A finder remembers what it has read, and gives up after a second, so use a new one
+// Borrows `vm`. A finder remembers what it has read, and gives up after a second, so use a new one
 // for each round of searches.
 struct method_finder *method_finder_new(const struct ruby_vm *vm);
 void method_finder_free(struct method_finder *finder);

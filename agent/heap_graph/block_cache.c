@@ -26,13 +26,7 @@ static const char *block_at(struct block_cache *cache, uint64_t start)
 static bool read_cached(const struct memory *memory, uint64_t address, void *to, size_t size)
 {
 	struct block_cache *cache = memory->image;
-	const struct copied_range *range = &cache->prefetched;
-	const uint64_t within = address - range->address;
 
-	if (within < range->size && size <= range->size - within) {
-		memcpy(to, range->bytes + within, size);
-		return true;
-	}
 	if (size > BLOCK_CACHE_BLOCK_SIZE)
 		return read_source(cache, address, to, size);
 	for (size_t done = 0, part; done < size; done += part) {
@@ -57,6 +51,5 @@ void block_cache_begin(struct block_cache *cache)
 
 void block_cache_forget(struct block_cache *cache)
 {
-	cache->prefetched = (struct copied_range){ 0 };
 	memset(cache->starts, 0, sizeof(cache->starts));
 }

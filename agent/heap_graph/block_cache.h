@@ -9,12 +9,6 @@
 #define BLOCK_CACHE_BLOCKS 64
 #define BLOCK_CACHE_BLOCK_SIZE 4096
 
-struct copied_range {
-	uint64_t address;
-	size_t size;
-	const char *bytes;
-};
-
 // The owner sets the first three fields, and then calls block_cache_begin().
 struct block_cache {
 	struct memory source;
@@ -22,7 +16,6 @@ struct block_cache {
 	const atomic_bool *is_cancelled; // or NULL
 
 	struct memory memory; // read through this
-	struct copied_range prefetched; // the owner may set it, and it is tried first
 	bool has_given_up; // so every read fails
 	uint64_t starts[BLOCK_CACHE_BLOCKS]; // 0 for a free block
 	char blocks[BLOCK_CACHE_BLOCKS][BLOCK_CACHE_BLOCK_SIZE];

@@ -2,7 +2,6 @@
 
 #include "agent/base/clock.h"
 #include "agent/heap_graph/paths.h"
-#include "agent/heap_graph/prefetch.h"
 #include "agent/heap_graph/references.h"
 #include "agent/heap_graph/roots.h"
 #include "agent/process/rss.h"
@@ -59,7 +58,6 @@ static void add_pages(struct scan *scan, const struct gc_state *first, struct ce
 {
 	const GArray *pages = scan->graph->pages.list;
 	g_autofree uint64_t *words = g_malloc(MAX_PAGE_BYTES);
-	g_autofree struct prefetch *prefetch = g_new(struct prefetch, 1);
 
 	for (guint i = 0; i < pages->len && graph_has_room(scan->graph); i++) {
 		const struct page *page = &g_array_index(pages, struct page, i);
@@ -69,13 +67,11 @@ static void add_pages(struct scan *scan, const struct gc_state *first, struct ce
 			return;
 		if (!pages_copy(scan->vm, page, words))
 			continue;
-		prefetch_buffers(prefetch, scan->vm, page, words);
 		for (uint32_t at = 0; at < page->slot_count; at++) {
 			const size_t offset = (size_t)at * page->slot_bytes;
 			const struct slot slot = { page->start + offset, &words[offset / 8],
 						   page->slot_bytes };
 
-			scan->cache->prefetched = prefetch->of_slot[at];
 			if (holds_object(slot.words[0]))
 				add_object(scan, &slot, page->first_slot + at, census);
 		}

@@ -1,7 +1,33 @@
 #include "agent/process/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/uio.h>
+#include <unistd.h>
+
+void memory_file_close(struct memory_file *file)
+{
+	if (file->state == MEMORY_FILE_OPEN)
+		close(file->fd);
+	file->state = MEMORY_FILE_UNTRIED;
+}
+
+static bool is_open(struct memory_file *file, pid_t pid)
+{
+	if (file->state != MEMORY_FILE_UNTRIED)
+		return file->state == MEMORY_FILE_OPEN;
+
+	g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
+
+	file->fd = open(path, O_RDONLY | O_CLOEXEC);
+	// A crowd of processes must leave descriptors for the probes and the output.
+	if (file->fd > sysconf(_SC_OPEN_MAX) / 2) {
+		close(file->fd);
+		file->fd = -1;
+	}
+	file->state = file->fd < 0 ? MEMORY_FILE_UNAVAILABLE : MEMORY_FILE_OPEN;
+	return file->state == MEMORY_FILE_OPEN;
+}
 
 bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t size)
 {
@@ -10,6 +36,8 @@ bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t
 
 	if (memory->read)
 		return memory->read(memory, address, to, size);
+	if (memory->file && is_open(memory->file, memory->pid))
+		return pread(memory->file->fd, to, size, (off_t)address) == (ssize_t)size;
 	return process_vm_readv(memory->pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 

@@ -206,7 +206,7 @@ static bool read_overlaid(const struct memory *overlay, uint64_t address, void *
 const struct memory *fiber_pool_overlay(struct fiber_pool *pool, const struct memory *source)
 {
 	pool->source = source;
-	pool->overlay = (struct memory){ source->pid, read_overlaid, pool };
+	pool->overlay = (struct memory){ .pid = source->pid, .read = read_overlaid, .image = pool };
 	return &pool->overlay;
 }
 

@@ -34,7 +34,7 @@ struct ruby_vm *ruby_vm_find(const struct memory *memory, const struct ruby_bina
 {
 	const struct ruby_version version = binary->version;
 	g_autoptr(GPtrArray) layouts = ruby_layouts_for(version, binary->is_musl);
-	g_autoptr(ruby_vm_t) vm = g_new(struct ruby_vm, 1);
+	g_autoptr(ruby_vm_t) vm = g_new0(struct ruby_vm, 1);
 	const char *first_misfit = NULL;
 
 	if (!layouts->len) {
@@ -50,7 +50,10 @@ struct ruby_vm *ruby_vm_find(const struct memory *memory, const struct ruby_bina
 	for (guint i = 0; i < layouts->len; i++) {
 		const struct ruby_layout *layout = g_ptr_array_index(layouts, i);
 
-		*vm = (struct ruby_vm){ .memory = *memory, .version = version, .layout = layout };
+		*vm = (struct ruby_vm){
+			.memory = *memory, .file = vm->file, .version = version, .layout = layout
+		};
+		vm->memory.file = &vm->file;
 		vm->data_start = binary->data_start;
 		vm->data_size = binary->data_size;
 		vm->view.memory = &vm->memory;
@@ -84,12 +87,16 @@ struct ruby_vm *ruby_vm_fork(const struct ruby_vm *vm, pid_t pid)
 {
 	struct ruby_vm *child = g_memdup2(vm, sizeof(*vm));
 
+	child->file = (struct memory_file){ 0 };
 	child->memory.pid = pid;
+	child->memory.file = &child->file;
 	child->view.memory = &child->memory;
 	return child;
 }
 
 void ruby_vm_free(struct ruby_vm *vm)
 {
+	if (vm)
+		memory_file_close(&vm->file);
 	g_free(vm);
 }

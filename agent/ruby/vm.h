@@ -16,6 +16,7 @@ struct known_encoding {
 struct ruby_vm {
 	struct view view;
 	struct memory memory;
+	struct memory_file file; // of `memory`
 	struct ruby_version version;
 	const struct ruby_layout *layout;
 

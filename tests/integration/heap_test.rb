@@ -53,6 +53,18 @@ class HeapTest < TestCase
     assert_match(/--malloc.*fragmentation/, @screen)
   end
 
+  def test_reading_a_fork_leaves_its_pages_shared
+    script = "A = Array.new(400_000) { |i| [i.to_s] * 100 if i.even? }; File.write('child', fork { sleep }); sleep"
+    start(ruby.path, "-e", script)
+    pid = wait_until("it has forked") { File.size?(path("child")) && File.read(path("child")) }
+    kilobytes = ->(field) { Integer(File.read("/proc/#{pid}/smaps_rollup")[/^#{field}: +(\d+)/, 1]) }
+    shared = kilobytes.call("Shared_Dirty")
+    read_heap(pid)
+
+    assert_operator shared, :>, 100_000
+    assert_operator kilobytes.call("Private_Dirty"), :<, shared / 100
+  end
+
   def test_a_heap_past_the_budget_and_a_process_that_is_no_ruby_are_refused
     small = rbloupe("heap", "--pid", start_holders, "--memory-budget", "1MB", "-o", "heap.pb.gz")
     other = rbloupe("heap", "--pid", start("sleep", 600).pid)
