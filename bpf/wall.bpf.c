@@ -48,30 +48,47 @@ static __always_inline bool is_stranger(__u32 pid)
 	return *stranger_slot(&switch_tables, pid) == pid || (only_pid && pid != only_pid);
 }
 
-static __always_inline __u32 next_switch_of(__u32 pid)
+static __always_inline __u64 next_switch_of(__u32 pid)
 {
-	return *switch_count_of(&switch_tables, pid) + 1;
+	return switching_ruby_of(&switch_tables, pid)->count + 1;
 }
 
 // The entry of `pid` if it is a Ruby, one of whose threads wakes or switches.
 static __always_inline const struct process *switching_process(__u32 pid)
 {
-	if (is_stranger(pid))
-		return NULL;
-
 	const struct process *process = ruby_process(pid);
+	struct switching_ruby *ruby = switching_ruby_of(&switch_tables, pid);
 
-	if (process)
-		++*switch_count_of(&switch_tables, pid);
-	else
+	if (!process) {
 		*stranger_slot(&switch_tables, pid) = pid;
+		return NULL;
+	}
+	ruby->count++;
+	ruby->serial = process->serial;
+	ruby->check = process->serial ^ pid;
 	return process;
 }
 
-static __always_inline struct thread_key key_of(const struct process *process,
-						const struct task_struct *task)
+// The same for its serial alone, or 0, and mostly with no look-up. After an exec the serial is out
+// of date until a thread leaves its CPU, but until then the kernel has begun no wait either.
+static __always_inline __u64 switching_serial(__u32 pid)
 {
-	return (struct thread_key){ process->serial, task->THREAD_POINTER };
+	struct switching_ruby *ruby = switching_ruby_of(&switch_tables, pid);
+	const __u64 serial = *(volatile __u64 *)&ruby->serial;
+
+	if ((ruby->check ^ serial) == pid) {
+		ruby->count++;
+		return serial;
+	}
+
+	const struct process *process = switching_process(pid);
+
+	return process ? process->serial : 0;
+}
+
+static __always_inline struct thread_key key_of(__u64 serial, const struct task_struct *task)
+{
+	return (struct thread_key){ serial, task->THREAD_POINTER };
 }
 
 static __always_inline struct thread_schedule *schedule_of(const struct thread_key *key)
@@ -97,23 +114,27 @@ static __always_inline bool is_held_up(const struct hrtimer *hrtimer, __u64 late
 	       BPF_CORE_READ(hrtimer, state) == HRTIMER_STATE_ENQUEUED;
 }
 
-// When the tick is due that this CPU's timer has not given yet, which can be before `now`. Only
-// the timer itself can say: its interrupt is late by a varying time, and often ends a sleep.
-static __attribute__((noinline)) __u64 next_tick_here(__u64 now)
+static __attribute__((noinline)) __u64 read_next_tick(struct cpu_timer *timer, __u64 now)
 {
-	const struct cpu_timer *timer =
-		bpf_map_lookup_elem(&cpu_timers, &(__u32){ bpf_get_smp_processor_id() });
-
-	if (!timer)
-		return now;
-
 	const struct hrtimer *hrtimer = (const struct hrtimer *)timer->hrtimer;
 	const __u64 due_ns = hrtimer ? BPF_CORE_READ(hrtimer, _softexpires) : 0;
 
 	if (due_ns <= now + period_ns &&
 	    (due_ns + period_ns > now || is_held_up(hrtimer, now - due_ns)))
-		return due_ns;
+		return timer->due_ns = due_ns;
 	return now + period_ns - (now - timer->phase_ns) % period_ns;
+}
+
+// When the tick is due that this CPU's timer has not given yet, which can be before `now`. Then
+// only the timer itself can say: its interrupt is late by a varying time, and often ends a sleep.
+static __always_inline __u64 next_tick_here(__u64 now)
+{
+	struct cpu_timer *timer =
+		bpf_map_lookup_elem(&cpu_timers, &(__u32){ bpf_get_smp_processor_id() });
+
+	if (!timer)
+		return now;
+	return timer->due_ns > now ? timer->due_ns : read_next_tick(timer, now);
 }
 
 // Moves `now` so that the wait's ticks end just where those of this CPU's timer go on. After a move
@@ -159,10 +180,10 @@ static __always_inline void end_wait(struct thread_schedule *schedule, __u64 end
 }
 
 // This and note_switch_out() are not inlined, as their locals would add to the walk's stack.
-static __attribute__((noinline)) void
-note_switch_in(const struct task_struct *task, const struct process *process, __u32 pid, __u64 now)
+static __attribute__((noinline)) void note_switch_in(const struct task_struct *task, __u64 serial,
+						     __u32 pid, __u64 now)
 {
-	const struct thread_key key = key_of(process, task);
+	const struct thread_key key = key_of(serial, task);
 	struct thread_schedule *schedule = schedule_of(&key);
 
 	if (!schedule || !schedule->wait.thread)
@@ -186,35 +207,55 @@ static __always_inline void end_untraced_wait(struct thread_schedule *schedule, 
 		 serial);
 }
 
-// The rb_thread_t that runs `ec`, or 0. A native thread goes on pointing at a Ruby thread that has
-// ended, whose stack is gone, and at an M:N thread that has been parked.
-static __always_inline __u64 thread_running(const struct walk_layout *layout, __u64 ec)
+// Whether `thread` is a live rb_thread_t. If so, it is loaded up to its status.
+static __always_inline bool thread_load_live(struct view *view, const struct walk_target *target,
+					     __u64 thread)
 {
-	struct walker *walker = walker_of(bpf_get_smp_processor_id()); // only for its room
+	const struct walk_layout *layout = &target->layout;
 
-	if (!walker || !view_load(&walker->view, ec, layout->ec_thread_ptr + 8) ||
-	    !loaded_word(&walker->view, layout->ec_vm_stack))
-		return 0;
-
-	const __u64 thread = loaded_word(&walker->view, layout->ec_thread_ptr);
-
-	return !layout->thread_nt || memory_word(NULL, thread + layout->thread_nt) ? thread : 0;
+	return view_load(view, thread, layout->thread_status + 8) &&
+	       loaded_word(view, layout->thread_vm) == target->vm &&
+	       (loaded_int(view, layout->thread_status) & THREAD_STATUS_MASK) !=
+		       THREAD_STATUS_KILLED;
 }
 
-// A thread's variables stay where they are once Ruby has used them, so the way there is kept.
+// The rb_thread_t that the running native thread runs, or 0. Its variable goes on pointing at a
+// Ruby thread that has ended, whose stack is gone, and at an M:N thread that has been parked.
+static __always_inline __u64 find_ruby_thread(struct view *view, const struct walk_target *target,
+					      const struct task_struct *task, __u64 *native)
+{
+	const struct walk_layout *layout = &target->layout;
+	const __u64 ec =
+		ec_in_tls_slot(target, NULL, tls_slot_of(target, NULL, task->THREAD_POINTER));
+
+	if (!view_load(view, ec, layout->ec_thread_ptr + 8) ||
+	    !loaded_word(view, layout->ec_vm_stack))
+		return 0;
+
+	const __u64 thread = loaded_word(view, layout->ec_thread_ptr);
+
+	*native = layout->thread_nt ? memory_word(NULL, thread + layout->thread_nt) : 0;
+	return !layout->thread_nt || *native ? thread : 0;
+}
+
+// One read shows that it is still the same as at the last switch: a Ruby thread stays on its native
+// one until it ends, or under M:N is given another.
 static __always_inline __u64 current_ruby_thread(const struct walk_target *target,
 						 const struct task_struct *task,
 						 struct thread_schedule *schedule)
 {
-	const __u64 slot = schedule->latest_thread && schedule->thread_id == (__u64)task->pid
-				   ? schedule->tls_slot
-				   : tls_slot_of(target, NULL, task->THREAD_POINTER);
-	const __u64 thread = thread_running(&target->layout, ec_in_tls_slot(target, NULL, slot));
+	struct walker *walker = walker_of(bpf_get_smp_processor_id()); // only for its room
+	const __u64 native_offset = target->layout.thread_nt;
 
-	schedule->latest_thread = thread;
-	schedule->tls_slot = slot;
+	if (!walker)
+		return 0;
+	if (schedule->thread_id != (__u64)task->pid ||
+	    !thread_load_live(&walker->view, target, schedule->latest_thread) ||
+	    (native_offset && loaded_word(&walker->view, native_offset) != schedule->native))
+		schedule->latest_thread =
+			find_ruby_thread(&walker->view, target, task, &schedule->native);
 	schedule->thread_id = task->pid;
-	return thread;
+	return schedule->latest_thread;
 }
 
 // A wait has the ticks that the thread's timer would have given it, had it stayed on its CPU.
@@ -230,7 +271,7 @@ static __attribute__((noinline)) const struct thread_wait *
 note_switch_out(const __u64 *arguments, const struct process *process, __u32 pid, __u64 now)
 {
 	const struct task_struct *task = (const struct task_struct *)arguments[1];
-	const struct thread_key key = key_of(process, task);
+	const struct thread_key key = key_of(process->serial, task);
 	struct thread_schedule *schedule = schedule_of(&key);
 
 	if (!schedule)
@@ -293,16 +334,16 @@ int on_switch(__u64 *arguments)
 		return 0;
 
 	COUNT_COST_OF_RUN(next_switch_of(is_stranger(pid) ? next_pid : pid));
-	const struct process *next_process = switching_process(next_pid);
-	const struct process *process = switching_process(pid);
+	const struct process *process = is_stranger(pid) ? NULL : switching_process(pid);
+	const __u64 next_serial = is_stranger(next_pid) ? 0 : switching_serial(next_pid);
 
-	if (!next_process && !process)
+	if (!next_serial && !process)
 		return 0;
 
 	const __u64 now = bpf_ktime_get_ns();
 
-	if (next_process)
-		note_switch_in(next, next_process, next_pid, now);
+	if (next_serial)
+		note_switch_in(next, next_serial, next_pid, now);
 
 	const struct thread_wait *wait =
 		process ? note_switch_out(arguments, process, pid, now) : NULL;
@@ -334,27 +375,23 @@ int on_wakeup(const __u64 *arguments)
 		return 0;
 
 	COUNT_COST_OF_RUN(next_switch_of(pid));
-	const struct process *process = switching_process(pid);
-
-	if (!process)
-		return 0;
-
-	const struct thread_key key = key_of(process, task);
-	struct thread_schedule *schedule = bpf_map_lookup_elem(&schedules, &key);
+	const struct thread_key key = key_of(switching_serial(pid), task);
+	struct thread_schedule *schedule =
+		key.serial ? bpf_map_lookup_elem(&schedules, &key) : NULL;
 
 	if (schedule && schedule->wait.thread && !schedule->wait.runnable_ns)
 		schedule->wait.runnable_ns = bpf_ktime_get_ns();
 	return 0;
 }
 
-// A fork of a Ruby may get the id that a stranger had.
+// A fork of a Ruby may get the id that a stranger or another Ruby had.
 SEC("tp_btf/sched_process_fork")
 int on_new_task(const __u64 *arguments)
 {
 	const struct task_struct *task = (const struct task_struct *)arguments[1];
 
 	if (task->pid == task->tgid)
-		switch_tables_admit(&switch_tables, id_of(task));
+		switch_tables_forget(&switch_tables, id_of(task));
 	return 0;
 }
 

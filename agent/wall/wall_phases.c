@@ -42,7 +42,8 @@ void wall_phases_free(struct wall_phases *phases)
 void wall_phases_learn(struct wall_phases *phases, unsigned int cpu, int64_t due_ns,
 		       uint64_t hrtimer)
 {
-	const struct cpu_timer timer = { due_ns % phases->period_ns, hrtimer };
+	const struct cpu_timer timer = { .phase_ns = due_ns % phases->period_ns,
+					 .hrtimer = hrtimer };
 
 	// The timers were started together, so the first tick is a good guess for them all.
 	for (unsigned int other = 0; other < phases->cpu_count && !phases->is_known; other++)

@@ -48,7 +48,7 @@ struct watched {
 	struct wall_fibers *fibers; // NULL until a thread has a fiber scheduler
 	int64_t looked_ns;
 	bool was_looked_at;
-	uint32_t switches; // the kernel's count, when all were found waiting
+	uint64_t switches; // the kernel's count, when all were found waiting
 	bool all_waiting;
 };
 
@@ -164,7 +164,7 @@ void wall_rounds_add(struct wall_rounds *rounds, const struct target *target)
 	if (!g_hash_table_size(rounds->watched))
 		rounds->next_ns = watched->looked_ns;
 	g_hash_table_insert(rounds->watched, GINT_TO_POINTER(target->pid), watched);
-	switch_tables_admit(rounds->switch_tables, target->pid);
+	switch_tables_forget(rounds->switch_tables, target->pid);
 }
 
 static void flush_thread(void *address G_GNUC_UNUSED, void *thread, void *context G_GNUC_UNUSED)
@@ -392,7 +392,8 @@ static void look_at_process(void *key G_GNUC_UNUSED, void *value, void *context)
 		.is_late = is_late(rounds, rounds->latest_ns),
 	};
 	const pid_t pid = watched->target->pid;
-	const uint32_t switches = *(volatile __u32 *)switch_count_of(rounds->switch_tables, pid);
+	const uint64_t switches =
+		*(volatile __u64 *)&switching_ruby_of(rounds->switch_tables, pid)->count;
 	struct process process;
 
 	// The kernel may have marked it just as it became known.

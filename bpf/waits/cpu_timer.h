@@ -7,4 +7,5 @@
 struct cpu_timer {
 	__u64 phase_ns; // where in a period it is due
 	__u64 hrtimer; // its address in the kernel; 0 until it has sampled a Ruby
+	__u64 due_ns; // as the kernel last read it from there
 };

@@ -6,21 +6,24 @@
 #include <linux/types.h>
 
 #define STRANGER_SLOTS 4096
-#define SWITCH_COUNTS 1024
+#define SWITCHING_RUBIES 1024
+
+// A cache line for one Ruby.
+struct switching_ruby {
+	__u64 count; // rises whenever one of its threads wakes or switches
+	__u64 serial; // as of when one last left a CPU
+	__u64 check; // `serial` ^ its id, so a slot that two processes write at once is only a miss
+	__u64 padding[5];
+};
 
 struct switch_tables {
-	// Rises whenever a thread of a Ruby wakes or switches. Each has a cache line to itself.
-	struct {
-		__u32 count;
-		__u32 padding[15];
-	} switches[SWITCH_COUNTS];
-
+	struct switching_ruby rubies[SWITCHING_RUBIES];
 	__u32 strangers[STRANGER_SLOTS]; // ids that were found to be no Ruby's
 };
 
-static inline __u32 *switch_count_of(struct switch_tables *tables, __u32 pid)
+static inline struct switching_ruby *switching_ruby_of(struct switch_tables *tables, __u32 pid)
 {
-	return &tables->switches[pid % SWITCH_COUNTS].count;
+	return &tables->rubies[pid % SWITCHING_RUBIES];
 }
 
 static inline __u32 *stranger_slot(struct switch_tables *tables, __u32 pid)
@@ -33,4 +36,11 @@ static inline void switch_tables_admit(struct switch_tables *tables, __u32 pid)
 {
 	if (*stranger_slot(tables, pid) == pid)
 		*stranger_slot(tables, pid) = 0;
+}
+
+// Call it when `pid` may have become another process's, or another program's.
+static inline void switch_tables_forget(struct switch_tables *tables, __u32 pid)
+{
+	switch_tables_admit(tables, pid);
+	switching_ruby_of(tables, pid)->check = 0;
 }
