@@ -29,6 +29,7 @@ struct target {
 	int inspections_left;
 	int64_t next_inspection_ns;
 	int64_t starting_since_ns;
+	int64_t reviewed_ns; // when the policy was last asked again
 
 	// Of the process's `idle_ticks` in the kernel, how many are known to be from before Ruby
 	// was loaded, and from before its VM had started.

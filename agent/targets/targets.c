@@ -26,6 +26,10 @@
 #define MAX_TREE_SCANS 8
 #define REPAIR_INTERVAL_NS NS_PER_SECOND
 
+// A server that has booted seldom changes its name or its cgroup, and asking /proc about each of
+// hundreds in every window would cost as much as their samples.
+#define SETTLED_NS (60 * NS_PER_SECOND)
+
 struct targets {
 	struct sampler *sampler;
 	struct process_table *processes;
@@ -587,11 +591,20 @@ static void forget_ended(struct targets *targets)
 	}
 }
 
+static bool is_due_for_review(const struct target *target, int64_t now_ns)
+{
+	return target->state == TARGET_EXCLUDED ||
+	       (target->state == TARGET_PROFILED &&
+		(now_ns - (int64_t)target->serial < SETTLED_NS ||
+		 now_ns - target->reviewed_ns >= SETTLED_NS));
+}
+
 void targets_review(struct targets *targets)
 {
 	forget_ended(targets);
 
 	g_autoptr(GList) all = targets_list(targets);
+	const int64_t now_ns = monotonic_ns();
 
 	for (const GList *at = all; at; at = at->next) {
 		struct target *target = at->data;
@@ -608,9 +621,10 @@ void targets_review(struct targets *targets)
 		if (target->state == TARGET_REFUSED)
 			inspect_after(targets, target,
 				      0); // the obstacle may have been a passing one
-		if (!target->inspection &&
-		    (target->state == TARGET_EXCLUDED || target->state == TARGET_PROFILED))
+		if (!target->inspection && is_due_for_review(target, now_ns)) {
+			target->reviewed_ns = now_ns;
 			inspection_begin(targets->inspector, target, true);
+		}
 	}
 }
 

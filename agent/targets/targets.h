@@ -39,7 +39,8 @@ void targets_on_event(struct targets *targets, const struct event *event);
 // Inspects the processes whose turn has come. Gives the monotonic time of the next turn, or NEVER.
 int64_t targets_inspect_due(struct targets *targets);
 
-// Asks the policy again about each Ruby, and counts what the refused ones have lost so far.
+// Asks the policy again about each Ruby that is due, and counts what the refused ones have lost so
+// far.
 void targets_review(struct targets *targets);
 
 // Has targets_inspect_due() make up for the forks, execs and exits that the kernel has skipped, or

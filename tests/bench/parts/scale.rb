@@ -1,4 +1,5 @@
 require_relative "../../support/rails_server"
+require_relative "everything"
 
 module Bench
   # rbloupe at the highest rate, beside many processes, and at the rate of a large machine.
@@ -78,8 +79,8 @@ module Bench
       def cost_beside(agent, crowd, pids)
         agent.wait_until_sampling { Usage.new(agent.pid).timer_programs.any? }
         crowd.write_line("")
-        sleep 2 * SECONDS
-        rounds = Bench.with_bpf_stats { Array.new(3) { Usage.during(agent.pid, pids) { sleep SECONDS } } }
+        sleep Everything::SETTLED_AFTER_SECONDS
+        rounds = Bench.with_bpf_stats { Array.new(3) { Usage.during(agent.pid, pids) { sleep 2 * SECONDS } } }
         usage = Usage.new(agent.pid)
         [Summary.new(rounds.map { _1.bpf_us_per_sample + _1.cpu_us_per_sample }),
          (usage.resident_bytes + usage.bpf_map_bytes) / MB]
