@@ -1,6 +1,7 @@
 module Bench
   # What a running process has used so far, from /proc.
   class Usage
+    CPUCLOCK_SCHED = 2
     PROG_TYPE_UPROBE = 2
     PROG_TYPE_PERF_EVENT = 7
     MAP_TYPE_RINGBUF = 27
@@ -37,8 +38,11 @@ module Bench
       @directory = "/proc/#{pid}"
     end
 
+    # By the clock of clock_getcpuclockid(), which also has the threads that have ended.
     def cpu_ns
-      read_all("task/*/schedstat").sum { |schedstat| Integer(schedstat.split.first) }
+      Process.clock_gettime((~@pid << 3) | CPUCLOCK_SCHED, :nanosecond)
+    rescue Errno::EINVAL
+      0 # The process has gone.
     end
 
     def other_threads_cpu_ns
