@@ -56,18 +56,14 @@ static void http_capture_free(void *context)
 }
 
 // Gives the request, for the last call that answers it.
-static struct evhttp_request *finish(struct http_capture *capture)
+static struct evhttp_request *finish(void *context)
 {
+	struct http_capture *capture = context;
 	struct evhttp_request *request = capture->request;
 
 	connections_release(server_connections(capture->daemon->server), request);
 	http_capture_free(capture);
 	return request;
-}
-
-static void on_sent(void *capture)
-{
-	evhttp_send_reply_end(finish(capture));
 }
 
 static void add_loss_headers(struct evhttp_request *request, const struct tally *tally)
@@ -85,17 +81,8 @@ static void add_loss_headers(struct evhttp_request *request, const struct tally 
 
 static void send_body(struct http_capture *capture, const struct answer_body *body)
 {
-	g_autoptr(GError) error = NULL;
-
-	if (evhttp_request_get_command(capture->request) == EVHTTP_REQ_HEAD) {
-		body->free(body->data);
-		server_reply(finish(capture), HTTP_OK, body->type, "", 0);
-		return;
-	}
-	capture->stream = answer_stream_open(capture->daemon->writing, capture->request, body,
-					     on_sent, capture, &error);
-	if (!capture->stream)
-		server_reply_text(finish(capture), HTTP_INTERNAL, "%s", error->message);
+	answer_stream_send(&capture->stream, capture->daemon->writing, capture->request, body,
+			   finish, capture);
 }
 
 static void on_profile(void *context, struct profile *profile, bool may_lack G_GNUC_UNUSED)

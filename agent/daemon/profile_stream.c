@@ -3,7 +3,6 @@
 #include "agent/format/snapshot.h"
 
 #define SNAPSHOT_BYTES_PER_FRAME 768 // as a JSON object, and as text
-#define WRITER_BYTES (512U << 10) // its buffers, and a compressor
 
 struct writing {
 	const struct format *format;
@@ -15,11 +14,6 @@ struct writing {
 	int64_t end_ns;
 	bool is_json;
 };
-
-size_t profile_writing_bytes(const struct profile *profile)
-{
-	return WRITER_BYTES + profile_bytes(profile) / 2;
-}
 
 static void write_profile(FILE *out, const void *data)
 {
@@ -44,7 +38,7 @@ struct answer_body profile_stream_body(const struct format *format, struct profi
 	*writing = (struct writing){ .format = format,
 				     .profile = profile,
 				     .lease.use = MEMORY_CAPTURES };
-	memory_lease_set(&writing->lease, profile_writing_bytes(profile));
+	memory_lease_set(&writing->lease, format_writing_bytes(profile_bytes(profile)));
 	return (struct answer_body){ format->content_type, write_profile, writing_free, writing };
 }
 

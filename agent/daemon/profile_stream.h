@@ -11,6 +11,3 @@ struct answer_body profile_stream_body(const struct format *format, struct profi
 // no room for it.
 bool profile_stream_snapshot_body(struct answer_body *body, struct profile *profile,
 				  GHashTable *processes, int64_t end_ns, bool is_json);
-
-// What a format takes of the memory budget while it writes this profile.
-size_t profile_writing_bytes(const struct profile *profile);

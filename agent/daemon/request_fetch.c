@@ -1,6 +1,7 @@
 #include "agent/daemon/request_fetch.h"
 
-#include "agent/daemon/profile_stream.h"
+#include "agent/format/format.h"
+#include "agent/http/server.h"
 
 struct request_fetch {
 	struct local_peer *_Atomic peer; // NULL once it has gone; the worker only tests that
@@ -44,7 +45,8 @@ static void write_reply(void *data)
 	struct memory_lease lease = { .use = MEMORY_CAPTURES };
 
 	if (fetch->peer &&
-	    memory_lease_try(&lease, profile_writing_bytes(fetch->profile), MEMORY_FOR_STACKS)) {
+	    memory_lease_try(&lease, format_writing_bytes(profile_bytes(fetch->profile)),
+			     MEMORY_FOR_STACKS)) {
 		write_profile(fetch);
 	} else if (fetch->peer) {
 		g_autofree char *reply = local_reply_of_text(HTTP_SERVUNAVAIL, NO_ROOM_FOR_CAPTURE);

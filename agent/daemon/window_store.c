@@ -85,20 +85,14 @@ static struct entry *read_entry(const char *folder, const char *name)
 	return entry;
 }
 
-static bool is_window(const char *name)
-{
-	g_autofree char *mode = NULL;
-
-	return window_name_parse(name, &(int64_t){ 0 }, &mode);
-}
-
 struct window_store_survey window_store_survey(const char *folder)
 {
 	g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
 	struct window_store_survey survey = { 0 };
 
 	for (const char *name; listing && (name = g_dir_read_name(listing));) {
-		g_autofree struct entry *entry = is_window(name) ? read_entry(folder, name) : NULL;
+		g_autofree struct entry *entry =
+			window_name_is_valid(name) ? read_entry(folder, name) : NULL;
 
 		if (!entry)
 			continue;
@@ -298,7 +292,7 @@ struct window_store *window_store_open(const struct window_store_options *option
 	for (const char *name; (name = g_dir_read_name(folder));) {
 		g_autofree char *path = path_of(store, name);
 
-		if (is_window(name))
+		if (window_name_is_valid(name))
 			remember(store, name);
 		else if (fnmatch(FILE_UNFINISHED_PREFIX "??????", name, 0) == 0)
 			unlink(path);

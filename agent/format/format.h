@@ -1,8 +1,7 @@
 // The output formats. A new one is one file, and one row in format.c.
 //
-// Writers stream. A writer may hold 512 KB and half of profile_bytes(), which is what the agent
-// sets aside for it, and tests/bench/writers.c measures that. A writer gives up soon after its
-// stream has failed.
+// Writers stream. A writer may hold format_writing_bytes(), which is what the agent sets aside for
+// it, and tests/bench/writers.c measures that. A writer gives up soon after its stream has failed.
 #pragma once
 
 #include <stdio.h>
@@ -35,6 +34,12 @@ char *format_names(void);
 
 // Such as "pprof (.pb.gz, .pprof), folded (.folded)". The caller frees it.
 char *format_list(void);
+
+// What any format may take while it writes a profile of so many profile_bytes().
+static inline size_t format_writing_bytes(size_t bytes)
+{
+	return (512U << 10) + bytes / 2; // the first part is for buffers and a compressor
+}
 
 // A format and the profile or diff to write in it.
 struct format_job {

@@ -4,9 +4,19 @@
 #include <glib.h>
 #include <jansson.h>
 
+#include "agent/base/clock.h"
+
 // Fifteen digits hold a year in microseconds, and show no binary rounding.
 #define JSON_STYLE (JSON_COMPACT | JSON_REAL_PRECISION(15))
 #define JSON_STYLE_FOR_PEOPLE JSON_INDENT(2)
+
+// To the millisecond.
+static inline json_t *json_seconds(int64_t ns)
+{
+	const int64_t ms = ns / NS_PER_MS;
+
+	return ms % 1000 ? json_real((double)ms / 1000) : json_integer(ms / 1000);
+}
 
 static inline int json_append_to_text(const char *part, size_t size, void *text)
 {

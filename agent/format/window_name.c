@@ -85,3 +85,10 @@ bool window_name_parse(const char *name, int64_t *start_ns, char **mode)
 	*mode = g_strndup(rest + 1, letters);
 	return true;
 }
+
+bool window_name_is_valid(const char *name)
+{
+	g_autofree char *mode = NULL;
+
+	return window_name_parse(name, &(int64_t){ 0 }, &mode);
+}

@@ -16,3 +16,5 @@ char *window_name_new(int64_t start_ns, const char *mode);
 // Sets `start_ns`, to the millisecond, and `mode`, which the caller frees. False if `name` is not
 // a window's.
 bool window_name_parse(const char *name, int64_t *start_ns, char **mode);
+
+bool window_name_is_valid(const char *name);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/format/json.h"
 #include "agent/history/blocks.h"
 #include "agent/history/runs.h"
 #include "agent/profile/labels.h"
@@ -115,19 +116,14 @@ static int64_t step_of(const struct marks *marks, int64_t time_ns)
 	return CLAMP((time_ns - marks->since_ns) / marks->step_ns, 0, (int64_t)marks->steps - 1);
 }
 
-static void add_count(int64_t *sum, int64_t count)
-{
-	*sum = MIN(*sum + count, SUMMARY_MAX_VALUE);
-}
-
 void marks_add_slot(struct marks *marks, const struct summary_slot *slot)
 {
 	struct summary_slot *sum = &marks->sums[step_of(marks, slot->start_ns)];
 	const struct run hole = { marks->end_ns, slot->start_ns };
 
-	add_count(&sum->damaged_windows, slot->damaged_windows);
-	add_count(&sum->expected_samples, slot->expected_samples);
-	add_count(&sum->lost_samples, slot->lost_samples);
+	sum->damaged_windows = bounded_sum(sum->damaged_windows, slot->damaged_windows);
+	sum->expected_samples = bounded_sum(sum->expected_samples, slot->expected_samples);
+	sum->lost_samples = bounded_sum(sum->lost_samples, slot->lost_samples);
 	if (!slot->windows)
 		return;
 	if (marks->end_ns && hole.end_ns - hole.start_ns >= MAX(MIN_GAP_NS, marks->step_ns / 2))
@@ -194,13 +190,6 @@ void marks_add_entry(struct marks *marks, const struct summary_entry *entry,
 	widen(span, entry);
 }
 
-static json_t *seconds(int64_t ns)
-{
-	const int64_t ms = ns / NS_PER_MS;
-
-	return json_real((double)ms / 1000);
-}
-
 // Takes `text`. `until_ns` is 0 for an instant.
 static void add_mark(struct marks *marks, const char *kind, int64_t time_ns, int64_t until_ns,
 		     char *text, const char *value)
@@ -213,9 +202,9 @@ static void add_mark(struct marks *marks, const char *kind, int64_t time_ns, int
 		return;
 
 	const struct mark mark = { time_ns,
-				   json_pack("{so so* ss ss ss*}", "time", seconds(time_ns),
-					     "until", until_ns ? seconds(until_ns) : NULL, "kind",
-					     kind, "text", owned, "value", value) };
+				   json_pack("{so so* ss ss ss*}", "time", json_seconds(time_ns),
+					     "until", until_ns ? json_seconds(until_ns) : NULL,
+					     "kind", kind, "text", owned, "value", value) };
 
 	g_array_append_val(marks->found, mark);
 }
@@ -370,9 +359,12 @@ static void mark_losses(struct marks *marks)
 		struct summary_slot sum = { 0 };
 
 		for (end = first; end < marks->steps && has_losses(&marks->sums[end]); end++) {
-			add_count(&sum.damaged_windows, marks->sums[end].damaged_windows);
-			add_count(&sum.expected_samples, marks->sums[end].expected_samples);
-			add_count(&sum.lost_samples, marks->sums[end].lost_samples);
+			sum.damaged_windows =
+				bounded_sum(sum.damaged_windows, marks->sums[end].damaged_windows);
+			sum.expected_samples = bounded_sum(sum.expected_samples,
+							   marks->sums[end].expected_samples);
+			sum.lost_samples =
+				bounded_sum(sum.lost_samples, marks->sums[end].lost_samples);
 		}
 		if (end > first)
 			add_mark(marks, "loss", marks->since_ns + first * marks->step_ns,

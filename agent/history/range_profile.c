@@ -4,6 +4,7 @@
 
 #include "agent/analysis/request_summary.h"
 #include "agent/base/timestamp.h"
+#include "agent/format/format.h"
 #include "agent/format/window_name.h"
 #include "agent/history/window_summary.h"
 #include "agent/profile/label_filter.h"
@@ -11,8 +12,6 @@
 
 // Beyond this many distinct samples, labels are left out: most formats spell each one's stack out.
 #define MAX_ENTRIES 20000
-
-#define WRITER_BYTES (512U << 10) // as format.h says, with half of the profile's size
 
 // Of a range with more windows of slow requests, only those with the longest are read.
 #define MAX_SLOW_WINDOWS 120
@@ -185,7 +184,7 @@ struct profile *range_profile(struct blocks *blocks, const struct catalog_mode *
 	g_autoptr(summary_t) sum = add_up(blocks, range, query->by, error);
 
 	if (!sum || !check_something_is_left(sum, query, error) ||
-	    !summary_hold(sum, WRITER_BYTES + sum->lease.bytes / 2, error))
+	    !summary_hold(sum, format_writing_bytes(sum->lease.bytes), error))
 		return NULL;
 	if (left_out)
 		*left_out = list_left_out(sum);
@@ -193,7 +192,8 @@ struct profile *range_profile(struct blocks *blocks, const struct catalog_mode *
 	struct profile *profile = summary_to_profile(g_steal_pointer(&sum));
 
 	profile_time_requests(profile, true);
-	memory_lease_set(&profile->lease, WRITER_BYTES + profile_bytes(profile) / 2 * 3);
+	memory_lease_set(&profile->lease,
+			 profile_bytes(profile) + format_writing_bytes(profile_bytes(profile)));
 	return profile;
 }
 

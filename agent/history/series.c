@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/format/json.h"
 #include "agent/history/marks.h"
 #include "agent/history/runs.h"
 #include "agent/history/window_summary.h"
@@ -163,7 +164,7 @@ static bool add_amounts(struct chart *chart, const struct summary *summary, GErr
 
 		if (!own)
 			continue;
-		own->total = MIN(own->total + amount, SUMMARY_MAX_VALUE);
+		own->total = bounded_sum(own->total, amount);
 		if (chart->mode->kind->is_gauge)
 			spread_level(chart, own->points, slot, amount);
 		else
@@ -199,13 +200,6 @@ static bool add_summary(void *context, const struct summary *summary, GError **e
 			return false;
 	}
 	return add_amounts(chart, summary, error);
-}
-
-static json_t *seconds(int64_t ns)
-{
-	const int64_t ms = ns / NS_PER_MS;
-
-	return ms % 1000 ? json_real((double)ms / 1000) : json_integer(ms / 1000);
 }
 
 static json_t *whole(double amount)
@@ -283,7 +277,7 @@ static void add_to_rest(const struct chart *chart, struct series *rest, const st
 {
 	GHashTableIter each;
 
-	rest->total = MIN(rest->total + more->total, SUMMARY_MAX_VALUE);
+	rest->total = bounded_sum(rest->total, more->total);
 	for (unsigned int step = 0; step < chart->steps; step++)
 		rest->points[step] += more->points[step];
 	g_hash_table_iter_init(&each, more->pids);
@@ -358,19 +352,19 @@ static void describe_chart(json_t *document, struct chart *chart, const char *fo
 	for (const GList *at = keys; at; at = at->next)
 		json_array_append_new(key_list, json_string(at->data));
 	for (unsigned int step = 0; step < chart->steps; step++)
-		json_array_append_new(
-			covered, seconds((int64_t)MIN(chart->covered_ns[step] + NS_PER_MS / 2.0,
-						      (double)SUMMARY_MAX_VALUE)));
-	json_object_update_new(document,
-			       json_pack("{ss ss ss sb so so so so so so so so}", "mode",
-					 chart->mode->name, "type", type->name, "unit", type->unit,
-					 "level", chart->mode->kind->is_gauge, "since",
-					 seconds(chart->since_ns), "until",
-					 seconds(chart->since_ns + chart->steps * chart->step_ns),
-					 "step", seconds(chart->step_ns), "resolution",
-					 seconds(chart->resolution_ns), "keys", key_list, "covered",
-					 covered, "series", describe_all_series(chart), "marks",
-					 marks_json(chart->marks, runs, chart->mode->name)));
+		json_array_append_new(covered, json_seconds((int64_t)MIN(
+						       chart->covered_ns[step] + NS_PER_MS / 2.0,
+						       (double)SUMMARY_MAX_VALUE)));
+	json_object_update_new(
+		document,
+		json_pack("{ss ss ss sb so so so so so so so so}", "mode", chart->mode->name,
+			  "type", type->name, "unit", type->unit, "level",
+			  chart->mode->kind->is_gauge, "since", json_seconds(chart->since_ns),
+			  "until", json_seconds(chart->since_ns + chart->steps * chart->step_ns),
+			  "step", json_seconds(chart->step_ns), "resolution",
+			  json_seconds(chart->resolution_ns), "keys", key_list, "covered", covered,
+			  "series", describe_all_series(chart), "marks",
+			  marks_json(chart->marks, runs, chart->mode->name)));
 }
 
 static bool note_end(void *end_ns, const struct summary *summary, GError **error G_GNUC_UNUSED)
@@ -404,8 +398,9 @@ static json_t *describe_folder(struct blocks *blocks, struct run *extent, GError
 	}
 	if (newest.mode && !blocks_walk(blocks, &newest, note_end, &extent->end_ns, error))
 		return NULL;
-	return json_pack("{so? so? sO}", "first", newest.mode ? seconds(extent->start_ns) : NULL,
-			 "last", newest.mode ? seconds(extent->end_ns) : NULL, "modes", modes);
+	return json_pack("{so? so? sO}", "first",
+			 newest.mode ? json_seconds(extent->start_ns) : NULL, "last",
+			 newest.mode ? json_seconds(extent->end_ns) : NULL, "modes", modes);
 }
 
 // The steps lie on whole multiples of their length, so that a chart that is renewed does not shift.

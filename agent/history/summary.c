@@ -131,11 +131,6 @@ bool summary_hold(struct summary *summary, size_t more_bytes, GError **error)
 			 "shorter one, or raise --memory-budget");
 }
 
-static int64_t bounded_sum(int64_t a, int64_t b)
-{
-	return MIN(a + b, SUMMARY_MAX_VALUE);
-}
-
 static void add_times(const struct summary *summary, int64_t *sum, const int64_t *more)
 {
 	const bool is_new = !sum[CHART_LAST_NS];

@@ -6,6 +6,11 @@
 
 #define SUMMARY_MAX_VALUE (INT64_MAX / 2) // of a time or a sum, so that two can be added
 
+static inline int64_t bounded_sum(int64_t a, int64_t b)
+{
+	return MIN(a + b, SUMMARY_MAX_VALUE);
+}
+
 enum summary_part {
 	SUMMARY_CHART,
 	SUMMARY_STACKS,

@@ -13,7 +13,7 @@ struct answer_stream {
 	struct evhttp_request *request;
 	struct event *readable; // of the pipe
 	struct event *deadline;
-	void (*on_sent)(void *context);
+	struct evhttp_request *(*finish)(void *context);
 	void *context;
 };
 
@@ -51,7 +51,7 @@ static void on_readable(int fd, short what G_GNUC_UNUSED, void *context)
 	const ssize_t size = read(fd, bytes, sizeof(bytes));
 
 	if (size <= 0) {
-		stream->on_sent(stream->context);
+		evhttp_send_reply_end(stream->finish(stream->context));
 		return;
 	}
 
@@ -73,30 +73,37 @@ static void on_deadline(int fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *st
 	answer_stream_hang_up(stream);
 }
 
-struct answer_stream *answer_stream_open(struct background *writers, struct evhttp_request *request,
-					 const struct answer_body *body,
-					 void (*on_sent)(void *context), void *context,
-					 GError **error)
+void answer_stream_send(struct answer_stream **opened, struct background *writers,
+			struct evhttp_request *request, const struct answer_body *body,
+			struct evhttp_request *(*finish)(void *context), void *context)
 {
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC) != 0) {
-		(void)fail(error, "cannot open a pipe: %s; raise `ulimit -n`", g_strerror(errno));
+	if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD) {
 		body->free(body->data);
-		return NULL;
+		server_reply(finish(context), HTTP_OK, body->type, "", 0);
+		return;
+	}
+	if (pipe2(ends, O_CLOEXEC) != 0) {
+		const char *reason = g_strerror(errno);
+
+		body->free(body->data);
+		server_reply_text(finish(context), HTTP_INTERNAL,
+				  "cannot open a pipe: %s; raise `ulimit -n`", reason);
+		return;
 	}
 
 	struct event_base *events =
 		evhttp_connection_get_base(evhttp_request_get_connection(request));
-	struct answer_stream *stream = g_new(struct answer_stream, 1);
+	struct answer_stream *stream = *opened = g_new(struct answer_stream, 1);
 	struct writing *writing = g_new(struct writing, 1);
 	struct evkeyvalq *asked = evhttp_request_get_input_headers(request);
 	const char *connection = evhttp_find_header(asked, "Connection");
 
-	*stream = (struct answer_stream){ request,
-					  event_new(events, ends[0], EV_READ, on_readable, stream),
-					  evtimer_new(events, on_deadline, stream), on_sent,
-					  context };
+	*stream =
+		(struct answer_stream){ request,
+					event_new(events, ends[0], EV_READ, on_readable, stream),
+					evtimer_new(events, on_deadline, stream), finish, context };
 	*writing = (struct writing){ *body, fdopen(ends[1], "w") };
 	// HTTP/1.0 has no chunks, so only a closed connection can end the answer. Asked to keep it
 	// alive, libevent would announce an empty one.
@@ -108,7 +115,6 @@ struct answer_stream *answer_stream_open(struct background *writers, struct evht
 	event_add(stream->readable, NULL);
 	event_add(stream->deadline, &(struct timeval){ .tv_sec = MAX_SENDING_SECONDS });
 	background_run(writers, write_body, g_free, writing);
-	return stream;
 }
 
 void answer_stream_close(struct answer_stream *stream)

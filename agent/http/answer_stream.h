@@ -7,6 +7,8 @@
 #include "agent/base/background.h"
 #include "agent/http/server.h"
 
+struct answer_stream;
+
 struct answer_body {
 	const char *type;
 	void (*write)(FILE *out, const void *data); // on the worker
@@ -14,15 +16,15 @@ struct answer_body {
 	void *data;
 };
 
-// Owns the data of `body`, also if it fails. After the last byte the stream calls `on_sent`, which
-// must call answer_stream_close() and end the answer. It closes the connection of a client that has
-// not taken all within five minutes.
-struct answer_stream *answer_stream_open(struct background *writers, struct evhttp_request *request,
-					 const struct answer_body *body,
-					 void (*on_sent)(void *context), void *context,
-					 GError **error);
+// Answers `request` with `body`, and owns its data. `finish` is called once, for the last call that
+// answers the request. It gives the request, and must first close `*opened` if that is set: at once
+// for a HEAD or an error, and otherwise after the last byte. The connection of a client that has
+// not taken all within five minutes is closed.
+void answer_stream_send(struct answer_stream **opened, struct background *writers,
+			struct evhttp_request *request, const struct answer_body *body,
+			struct evhttp_request *(*finish)(void *context), void *context);
 
-// Call it before `on_sent` only if the request's connection is closing. The worker then gives up.
+// Call it before `finish` only if the request's connection is closing. The worker then gives up.
 void answer_stream_close(struct answer_stream *stream);
 
 // Closes the connection. Without its last chunk, the client can tell that the answer is not whole.

@@ -47,9 +47,8 @@ void merge_journal_parse(const char *text, size_t size, GHashTable *names)
 		const char *newline = memchr(text, '\n', end - text);
 		const size_t length = (newline ? newline : end) - text;
 		g_autofree char *name = g_strndup(text, length);
-		g_autofree char *mode = NULL;
 
-		if (strlen(name) == length && window_name_parse(name, &(int64_t){ 0 }, &mode))
+		if (strlen(name) == length && window_name_is_valid(name))
 			g_hash_table_add(names, g_steal_pointer(&name));
 		text += length + (newline != NULL);
 	}

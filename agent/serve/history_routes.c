@@ -73,18 +73,14 @@ static void drop(void *context)
 }
 
 // Gives the request, for the last call that answers it.
-static struct evhttp_request *finish(struct query *query)
+static struct evhttp_request *finish(void *context)
 {
+	struct query *query = context;
 	struct evhttp_request *request = query->request;
 
 	connections_release(server_connections(query->routes->server), request);
 	drop(query);
 	return request;
-}
-
-static void on_sent(void *query)
-{
-	evhttp_send_reply_end(finish(query));
 }
 
 // libevent does not watch a connection whose request waits for its answer.
@@ -109,18 +105,10 @@ static void send_answer(struct query *query)
 {
 	history_answer_add_headers(query->answer, query->request);
 
-	const struct answer_body body = history_answer_body(query->answer);
-	g_autoptr(GError) error = NULL;
+	const struct answer_body body = history_answer_body(g_steal_pointer(&query->answer));
 
-	if (evhttp_request_get_command(query->request) == EVHTTP_REQ_HEAD) {
-		server_reply(finish(query), HTTP_OK, body.type, "", 0);
-		return;
-	}
-	query->answer = NULL;
-	query->stream = answer_stream_open(query->routes->writing, query->request, &body, on_sent,
-					   query, &error);
-	if (!query->stream)
-		server_reply_text(finish(query), HTTP_INTERNAL, "%s", error->message);
+	answer_stream_send(&query->stream, query->routes->writing, query->request, &body, finish,
+			   query);
 }
 
 static void on_read(void *data)

@@ -23,12 +23,9 @@ static bool has_windows(const char *folder)
 {
 	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
 
-	for (const char *name; entries && (name = g_dir_read_name(entries));) {
-		g_autofree char *mode = NULL;
-
-		if (window_name_parse(name, &(int64_t){ 0 }, &mode))
+	for (const char *name; entries && (name = g_dir_read_name(entries));)
+		if (window_name_is_valid(name))
 			return true;
-	}
 	return false;
 }
 

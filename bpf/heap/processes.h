@@ -48,26 +48,12 @@ static __always_inline void page_unlist(struct heap_process *heap, void *map,
 		__sync_fetch_and_add(listed_count(heap, key->page), -1);
 }
 
-// The verifier allows only fixed offsets in a program's context. Loading them all is still quicker
-// than a helper's call.
+// The verifier allows only fixed offsets in a program's context.
 static __always_inline __u64 register_at(const struct probe_registers *registers, __u16 place)
 {
 	__u64 value = 0;
 
-#if ARCH_ARM64
-	// With so many registers, the loop below would take more of the stack than a walk leaves.
 	bpf_probe_read_kernel(&value, sizeof(value), (const char *)registers + place);
-#else
-	const volatile __u64 *words = (const volatile __u64 *)registers;
-
-#pragma unroll
-	for (__u64 i = 0; i < sizeof(*registers) / sizeof(*words); i++) {
-		__u64 mask = ((place ^ i * sizeof(*words)) - 1) >> 63; // 1 if the two are equal
-
-		KEEP_IN_REGISTER(mask); // no branch, which the verifier would have to follow
-		value += words[i] * mask;
-	}
-#endif
 	return value;
 }
 

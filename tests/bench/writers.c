@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "agent/base/clock.h"
-#include "agent/daemon/profile_stream.h"
 #include "agent/format/format.h"
 #include "agent/modes/mode_table.h"
 #include "agent/profile/labels.h"
@@ -182,7 +181,7 @@ int main(void)
 			const long peak = status_bytes("VmHWM:");
 
 			printf("%s %s %zu %zu %ld %zu %.3f\n", shapes[i].name, format->name,
-			       profile_bytes(profile), profile_writing_bytes(profile),
+			       profile_bytes(profile), format_writing_bytes(profile_bytes(profile)),
 			       peak - before, written,
 			       (double)(g_get_monotonic_time() - began_us) / G_USEC_PER_SEC);
 		}
