@@ -207,55 +207,36 @@ static __always_inline void end_untraced_wait(struct thread_schedule *schedule, 
 		 serial);
 }
 
-// Whether `thread` is a live rb_thread_t. If so, it is loaded up to its status.
-static __always_inline bool thread_load_live(struct view *view, const struct walk_target *target,
-					     __u64 thread)
+// The rb_thread_t that runs `ec`, or 0. A native thread goes on pointing at a Ruby thread that has
+// ended, whose stack is gone, and at an M:N thread that has been parked.
+static __always_inline __u64 thread_running(const struct walk_layout *layout, __u64 ec)
 {
-	const struct walk_layout *layout = &target->layout;
+	struct walker *walker = walker_of(bpf_get_smp_processor_id()); // only for its room
 
-	return view_load(view, thread, layout->thread_status + 8) &&
-	       loaded_word(view, layout->thread_vm) == target->vm &&
-	       (loaded_int(view, layout->thread_status) & THREAD_STATUS_MASK) !=
-		       THREAD_STATUS_KILLED;
-}
-
-// The rb_thread_t that the running native thread runs, or 0. Its variable goes on pointing at a
-// Ruby thread that has ended, whose stack is gone, and at an M:N thread that has been parked.
-static __always_inline __u64 find_ruby_thread(struct view *view, const struct walk_target *target,
-					      const struct task_struct *task, __u64 *native)
-{
-	const struct walk_layout *layout = &target->layout;
-	const __u64 ec =
-		ec_in_tls_slot(target, NULL, tls_slot_of(target, NULL, task->THREAD_POINTER));
-
-	if (!view_load(view, ec, layout->ec_thread_ptr + 8) ||
-	    !loaded_word(view, layout->ec_vm_stack))
+	if (!walker || !view_load(&walker->view, ec, layout->ec_thread_ptr + 8) ||
+	    !loaded_word(&walker->view, layout->ec_vm_stack))
 		return 0;
 
-	const __u64 thread = loaded_word(view, layout->ec_thread_ptr);
+	const __u64 thread = loaded_word(&walker->view, layout->ec_thread_ptr);
 
-	*native = layout->thread_nt ? memory_word(NULL, thread + layout->thread_nt) : 0;
-	return !layout->thread_nt || *native ? thread : 0;
+	return !layout->thread_nt || memory_word(NULL, thread + layout->thread_nt) ? thread : 0;
 }
 
-// One read shows that it is still the same as at the last switch: a Ruby thread stays on its native
-// one until it ends, or under M:N is given another.
+// A thread's variables stay where they are once Ruby has used them, so the way there is kept. What
+// they lead to is not: a native thread that is reused can at first still point at another's ec.
 static __always_inline __u64 current_ruby_thread(const struct walk_target *target,
 						 const struct task_struct *task,
 						 struct thread_schedule *schedule)
 {
-	struct walker *walker = walker_of(bpf_get_smp_processor_id()); // only for its room
-	const __u64 native_offset = target->layout.thread_nt;
+	const __u64 slot = schedule->latest_thread && schedule->thread_id == (__u64)task->pid
+				   ? schedule->tls_slot
+				   : tls_slot_of(target, NULL, task->THREAD_POINTER);
+	const __u64 thread = thread_running(&target->layout, ec_in_tls_slot(target, NULL, slot));
 
-	if (!walker)
-		return 0;
-	if (schedule->thread_id != (__u64)task->pid ||
-	    !thread_load_live(&walker->view, target, schedule->latest_thread) ||
-	    (native_offset && loaded_word(&walker->view, native_offset) != schedule->native))
-		schedule->latest_thread =
-			find_ruby_thread(&walker->view, target, task, &schedule->native);
+	schedule->latest_thread = thread;
+	schedule->tls_slot = slot;
 	schedule->thread_id = task->pid;
-	return schedule->latest_thread;
+	return thread;
 }
 
 // A wait has the ticks that the thread's timer would have given it, had it stayed on its CPU.

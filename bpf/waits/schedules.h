@@ -11,7 +11,7 @@ struct thread_schedule {
 
 	// As of when it last left a CPU.
 	__u64 latest_thread; // its rb_thread_t, or 0
-	__u64 native; // that one's struct rb_native_thread, from 3.3
+	__u64 tls_slot; // the address of the variable that led there
 	__u64 thread_id;
 };
 

@@ -97,6 +97,15 @@ class WallTest < TestCase
     end
   end
 
+  # Up to 3.2, Ruby keeps the native threads of those that have ended, and their structs' addresses come back too.
+  def test_threads_that_take_over_native_threads_keep_their_own_time
+    profile = record_whole([*on_one_cpu, *workload("successors", 6)])
+
+    facts("seconds").first.each do |name, seconds|
+      assert_matches_clock seconds, of_thread(profile, name), stretches: 6
+    end
+  end
+
   def test_threads_that_follow_each_other_have_a_track_each
     script = "Witness.wait_for_recording; " \
              "8.times { |job| Thread.new { Thread.current.name = job.to_s; sleep 0.1 }.join; GC.start }"
