@@ -209,7 +209,9 @@ struct profile *heap_profile_of_process(pid_t pid, const atomic_bool *is_cancell
 	const bool is_ruby = ruby_binary_find(finder, pid, &binary, error);
 	g_autoptr(ruby_vm_t) vm =
 		is_ruby ? ruby_vm_find(&(struct memory){ .pid = pid }, &binary, error) : NULL;
-	struct profile *profile = vm ? heap_profile_of_vm(vm, &binary, is_cancelled, error) : NULL;
+	struct profile *profile = vm && memory_file_open(&vm->file, pid, error)
+					  ? heap_profile_of_vm(vm, &binary, is_cancelled, error)
+					  : NULL;
 
 	ruby_finder_free(finder);
 	if (!profile)

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "agent/base/log.h"
 
 void memory_file_close(struct memory_file *file)
 {
@@ -12,20 +15,41 @@ void memory_file_close(struct memory_file *file)
 	file->state = MEMORY_FILE_UNTRIED;
 }
 
-static bool is_open(struct memory_file *file, pid_t pid)
+bool memory_file_open(struct memory_file *file, pid_t pid, GError **error)
 {
-	if (file->state != MEMORY_FILE_UNTRIED)
-		return file->state == MEMORY_FILE_OPEN;
+	if (file->state == MEMORY_FILE_OPEN)
+		return true;
 
 	g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
 
+	file->state = MEMORY_FILE_UNAVAILABLE;
 	file->fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (file->fd < 0 && (errno == ENOENT || errno == ESRCH))
+		return fail_with(error, ERROR_PROCESS_GONE, "it has ended");
+	if (file->fd < 0 && errno != EMFILE)
+		return fail(error,
+			    "%s cannot be opened: %s; grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+			    path, g_strerror(errno));
 	// A crowd of processes must leave descriptors for the probes and the output.
-	if (file->fd > sysconf(_SC_OPEN_MAX) / 2) {
-		close(file->fd);
-		file->fd = -1;
+	if (file->fd < 0 || file->fd > sysconf(_SC_OPEN_MAX) / 2) {
+		if (file->fd >= 0)
+			close(file->fd);
+		return fail(error, "too many files are open for %s: raise `ulimit -n`", path);
 	}
-	file->state = file->fd < 0 ? MEMORY_FILE_UNAVAILABLE : MEMORY_FILE_OPEN;
+	file->state = MEMORY_FILE_OPEN;
+	return true;
+}
+
+// Without the file, names cost a fork a few megabytes. That is better than having none.
+static bool can_use(struct memory_file *file, pid_t pid)
+{
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+	g_autoptr(GError) error = NULL;
+
+	if (file->state == MEMORY_FILE_UNTRIED && !memory_file_open(file, pid, &error) &&
+	    error->code != ERROR_PROCESS_GONE && !atomic_flag_test_and_set(&has_warned))
+		log_message("forks will stop sharing the pages that rbloupe reads, as %s",
+			    error->message);
 	return file->state == MEMORY_FILE_OPEN;
 }
 
@@ -36,7 +60,7 @@ bool memory_read(const struct memory *memory, uint64_t address, void *to, size_t
 
 	if (memory->read)
 		return memory->read(memory, address, to, size);
-	if (memory->file && is_open(memory->file, memory->pid))
+	if (memory->file && can_use(memory->file, memory->pid))
 		return pread(memory->file->fd, to, size, (off_t)address) == (ssize_t)size;
 	return process_vm_readv(memory->pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }

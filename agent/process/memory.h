@@ -20,6 +20,8 @@ struct memory_file {
 	int fd;
 };
 
+// For a caller that would rather fail than have a read do without the file.
+bool memory_file_open(struct memory_file *file, pid_t pid, GError **error);
 void memory_file_close(struct memory_file *file);
 
 struct memory {

@@ -35,6 +35,7 @@ class PrivilegesTest < TestCase
     let_work(@target.pid, 0.2)
 
     assert_finds "KEPT", run_with([], "heap", "-o", "out.pb.gz", granted: %w[sys_ptrace dac_read_search])
+    assert_match(%r{/mem cannot be opened.*CAP_DAC_READ_SEARCH}, run_with([], "heap", granted: %w[sys_ptrace]).stderr)
   end
 
   { %w[--mode alloc] => "Object#littering", %w[--mode retained] => "Object#keeping",
