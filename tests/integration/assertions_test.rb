@@ -38,9 +38,10 @@ class AssertionsTest < TestCase
   end
 
   def test_only_a_missed_bound_can_be_blamed_on_a_stall
-    assert Accuracy.missed_bound?(assert_raises(Minitest::Assertion) { assert_accurate 1, 2, samples: 5000 })
-    refute Accuracy.missed_bound?(assert_raises(Minitest::Assertion) { assert_equal "left", "right" })
-    refute Accuracy.missed_bound?(nil)
+    missed = assert_raises(Minitest::Assertion) { assert_accurate 1, 0.8, samples: 5000 }
+    other = assert_raises(Minitest::Assertion) { assert_equal "left", "right" }
+
+    assert_equal([0.06, Float::INFINITY, Float::INFINITY], [missed, other, nil].map { Accuracy.stall_to_explain(_1) })
   end
 
   on_each_ruby "a stack with a frame too many or too few is not Ruby's", only: [Rubies::SYSTEM, Rubies::CONDA.last] do

@@ -6,9 +6,12 @@ module Accuracy
   TIGHTEST = 0.03
   # With this bound or less, of two estimates that differ by over 20% of the truth, at most one passes.
   LOOSEST = 0.1
+  SHORTEST_MEASURED_SECONDS = 0.3
 
-  def self.missed_bound?(failure)
-    failure.instance_of?(Minitest::Assertion) && failure.message.match?(/is off by .* samples allow/)
+  # The machine must have stood still for at least this long to have caused `failure`.
+  def self.stall_to_explain(failure)
+    error = failure.message[/is off by (\S+)%, and \d+ samples allow/, 1] if failure.instance_of?(Minitest::Assertion)
+    error ? error.to_f.abs / 100 * SHORTEST_MEASURED_SECONDS : Float::INFINITY
   end
 
   private

@@ -9,7 +9,6 @@ require_relative "toolbox"
 class Schedule
   # Most tests wait for part of their time.
   WORKERS = Integer(ENV.fetch("TEST_WORKERS") { Etc.nprocessors + 1 })
-  SPOILING_STALL_SECONDS = 0.01 # 3% of the shortest time that a test measures
   MEASUREMENTS = 3
 
   def initialize
@@ -55,14 +54,13 @@ class Schedule
     Marshal.load(worker) # rubocop:disable Security/MarshalLoad
   end
 
-  # A missed bound says nothing if the machine stood still meanwhile. Any other failure stands.
+  # A missed bound says nothing if the machine stood still for long enough meanwhile. Any other failure stands.
   def measure(worker, job, watch)
     1.upto(MEASUREMENTS) do |attempt|
       watch.take_seconds
       result = run_one(worker, job)
       stalled = watch.take_seconds
-      is_spoilt = Accuracy.missed_bound?(result.failure) && stalled >= SPOILING_STALL_SECONDS
-      return result unless is_spoilt && attempt < MEASUREMENTS
+      return result if stalled < Accuracy.stall_to_explain(result.failure) || attempt == MEASUREMENTS
 
       puts "\nMeasuring again, as the machine stood still for #{(stalled * 1000).round} ms in #{result}"
     end
@@ -75,6 +73,8 @@ class Schedule
         @seconds[job.join("#")] = result.time
         @reporter.prerecord(*job)
         @reporter.record(result)
+        # The report may be an hour away.
+        warn "\n#{result}" unless result.passed? || result.skipped? || queue.empty?
       end
     end
     Marshal.dump(nil, worker)

@@ -7,6 +7,8 @@ require "rbconfig"
 class StallWatch
   SLEEPER = <<~RUBY.freeze
     $stdout.sync = true
+    sleep 0.005
+    puts
     loop do
       due = Process.clock_gettime(Process::CLOCK_MONOTONIC) + 0.005
       sleep 0.005
@@ -27,6 +29,7 @@ class StallWatch
       IO.popen(["setpriv", "--pdeathsig", "KILL", "chrt", "--fifo", "1", "taskset", "--cpu-list", cpu.to_s,
                 RbConfig.ruby, "--disable-gems", "-e", SLEEPER])
     end
+    @sleepers.each(&:gets) # one that is still starting would hold up the others
   end
 
   # For how long the worst CPU has stood still since the last call.
