@@ -13,7 +13,7 @@ enum frame_role {
 	ROLE_SLEEP = 16,
 };
 
-static const char *const work_keys[] = { "endpoint", "job", "route" };
+static const char *const work_keys[] = { "endpoint", "job", "route", "test" };
 
 // A request, job or test begins in one of these, so its middleware and hooks are inside it too.
 static const char *const work_methods[] = {

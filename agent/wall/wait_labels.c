@@ -34,7 +34,9 @@ static const struct {
 	{ REASON_NETWORK,
 	  (const char *const[]){ "TCPSocket#initialize", "Addrinfo.getaddrinfo", "Addrinfo.tcp",
 				 "Addrinfo.ip", "Addrinfo#getnameinfo", "Socket.getaddrinfo",
-				 "Socket.getnameinfo", "IPSocket.getaddress",
+				 "Socket.getnameinfo", "IPSocket.getaddress", "UDPSocket#connect",
+				 "UDPSocket#send", "UDPSocket#bind", "Addrinfo.udp",
+				 "TCPServer#initialize", "Socket.sockaddr_in",
 				 "block in Socket.tcp_with_fast_fallback", NULL } },
 };
 

@@ -272,10 +272,17 @@ WALKER_STEP int label_find_start(__u64 handle, __u32 start)
 		return false;
 
 	struct labels *labels = &walker->labels;
-	const __u64 address = label_start_address(walker, label_frame_next(walker), start);
+	__u64 address = label_start_address(walker, label_frame_next(walker), start);
 
 	if (!stack_word_read(walker, address, &labels->found))
 		return false;
+	// From 3.4, the first local of a (...) method describes the call, tagged as an Integer, and
+	// the arguments lie below it (vm_call_iseq_forwardable() in vm_insnhelper.c).
+	if (start == ONLY_ARGUMENT && labels->found & 1) {
+		address -= 8;
+		if (!stack_word_read(walker, address, &labels->found))
+			return false;
+	}
 	if (!labels->innermost_address) {
 		labels->innermost_address = address;
 		labels->innermost_object = labels->found;

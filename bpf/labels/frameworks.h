@@ -9,7 +9,7 @@
 	.key = "job", .parts = { PATH(SELF, CLASS_NAME) }, .call = SELF, .replaces_own = true
 
 #define GRAPE_RULE                                                                                 \
-	.key = "endpoint", .separator = " ", .call = FIRST_ARGUMENT,                               \
+	.key = "endpoint", .separator = " ", .call = ONLY_ARGUMENT,                                \
 	.parts = { PATH(SELF, IVAR("@request_method")),                                            \
 		   PATH(SELF, IVAR("@pattern"), IVAR("@origin")) }
 
@@ -30,7 +30,7 @@
 	    .parts = { PATH(SELF, CLASS_NAME_IF_ANY),                                              \
 		       PATH(SELF, IVAR("@env"), KEY("sinatra.route")) })                           \
 	ROW("Grape::Router::Route", "call", GRAPE_RULE)                                            \
-	ROW("Grape::Router::Route", "exec", GRAPE_RULE) /* its name in Grape 2 */                  \
+	ROW("Grape::Router::Route", "exec", GRAPE_RULE) /* its name before Grape 3.1 */            \
 	ROW("ActiveJob::Execution", "perform_now", ACTIVE_JOB_RULE)                                \
 	ROW("ActiveJob::Instrumentation", "perform_now", ACTIVE_JOB_RULE)                          \
 	ROW("ActiveJob::Logging", "perform_now", ACTIVE_JOB_RULE)                                  \

@@ -21,7 +21,8 @@ WALKER_INLINE bool label_key_names_request(const struct label_text *text)
 
 	const __u64 key = *(const __u64 *)(text + 1);
 
-	return text->length <= sizeof(key) &&
-	       (key == (union short_key){ "endpoint" }.word ||
-		key == (union short_key){ "job" }.word || key == (union short_key){ "route" }.word);
+	return text->length <= sizeof(key) && (key == (union short_key){ "endpoint" }.word ||
+					       key == (union short_key){ "job" }.word ||
+					       key == (union short_key){ "route" }.word ||
+					       key == (union short_key){ "test" }.word);
 }

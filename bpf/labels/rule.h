@@ -18,6 +18,7 @@ enum label_start {
 	NOWHERE,
 	SELF,
 	FIRST_ARGUMENT,
+	ONLY_ARGUMENT, // which is no Integer; the method may be declared with (...)
 	LAST_LOCAL,
 };
 

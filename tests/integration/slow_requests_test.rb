@@ -9,6 +9,14 @@ class SlowRequestsTest < TestCase
     assert_only_the_slow_ones_are_kept "threads", "forks", "compaction", "fibers"
   end
 
+  on_each_ruby "requests with no gap are told apart", only: [Rubies::SYSTEM, Rubies::CONDA.last] do
+    record_released(workload("successive_requests", flags: ["-I#{ROOT}/gem/lib"]), "--slower-than", THRESHOLD_SECONDS,
+                    rate: 99)
+    names = requests("out.pb.gz").fetch("slowest").map { _1["endpoint"] || _1["test"] }
+
+    assert_equal ["GET /a", "GET /a", "GET /b", "own"], names.sort
+  end
+
   def test_with_no_output_record_prints_what_requests_does
     recorder = start_recording(start_waiting(workload("slow_requests", "compaction")).pid,
                                "--slower-than", THRESHOLD_SECONDS)
