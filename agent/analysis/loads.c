@@ -119,7 +119,7 @@ struct loads *loads_new(loads_visitor visit, void *context, bool ends_at_files)
 		.roles = g_array_new(false, true, sizeof(uint8_t)),
 		.sites = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.translated = g_array_new(false, false, sizeof(uint32_t)),
-		.changed = g_array_new(false, false, sizeof(uint32_t)),
+		.changed = g_array_sized_new(false, false, sizeof(uint32_t), 1), // never NULL
 	};
 	return loads;
 }
