@@ -25,7 +25,8 @@ class AllocBuildsTest < TestCase
   end
 
   def test_the_oldest_kernel_which_sets_each_probe_singly_and_cannot_save_liveness_at_exit
-    File.write(path("work.rb"), SCRIPT)
+    # Emulated, a look at the heap takes some tenths of a second, and rbloupe rests 20 times as long before the next.
+    File.write(path("work.rb"), "#{SCRIPT}sleep 20\n")
     assert_ran run_command("#{ROOT}/tests/rigs/guest", "bullseye", scratch, RBLOUPE, "record", "--mode", "retained",
                            "--rate", 5000, "-o", "out.pb.gz", "--", ruby.path, "--disable-gems", "work.rb",
                            seconds: 900)

@@ -43,6 +43,7 @@ class BusyNodeTest < TestCase
       with_unfinished_headers(300) { sleep 10 }
       flood_labels
       request_allocations
+      wait_until("each mode has five windows") { MODES.keys.all? { |mode| windows_of(mode, window_files).size >= 5 } }
       wait_until("the spool is empty") { metrics["rbloupe_spool_files"].zero? }
     end
 
@@ -117,10 +118,14 @@ class BusyNodeTest < TestCase
     assert_predicate agent.value, :success?, File.read(path("log"))
   end
 
+  def windows_of(mode, files)
+    files.grep(mode == "cpu" ? /Z\.pb/ : /\.#{mode}\./)
+  end
+
   def assert_every_window_arrived(files)
     assert_empty @collector.complaints
     MODES.each do |mode, type|
-      kept = files.grep(mode == "cpu" ? /Z\.pb/ : /\.#{mode}\./).map { |file| Pprof.new(file) }
+      kept = windows_of(mode, files).map { |file| Pprof.new(file) }
       arrived = @collector.profiles.select { |profile| profile.types.include?(type) }.group_by(&:start_ns)
 
       assert_no_gaps kept.map(&:message)

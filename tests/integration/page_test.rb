@@ -83,7 +83,7 @@ class PageTest < TestCase
     page.click("#methods th button", "Method")
 
     assert_equal [by_name.sort, by_name.sort.reverse], [by_name, page.names]
-    page.click("#methods tbody tr", "Cart#total")
+    page.click("#methods tbody td", "Cart#total")
 
     assert_equal [%w[cart.rb:12 – 40.0%], %w[cart.rb:11 10.0% 10.0%]], page.rows("#lines")
     assert_includes page.text("#lines tbody tr"), "calls Array#sort, [gc marking]"
@@ -132,7 +132,7 @@ class PageTest < TestCase
     assert_equal "Cart#total", page.name_at(2, 0.1)
     assert_equal({ SORT.first => "30", "<main>" => "10" },
                  page.rows.to_h { |row| [row.last, row[1]] }.slice(SORT.first, "<main>", RACK.first))
-    page.click("#methods tbody tr", "<main>")
+    page.click("#methods tbody td", "<main>")
 
     assert_includes page.text("#lines tbody tr"), "calls #{RACK.first}"
   end

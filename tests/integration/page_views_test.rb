@@ -71,7 +71,7 @@ class PageViewsTest < TestCase
     end
     page = open_page
     2.times do
-      page.click("#methods tbody tr", "goal")
+      page.click("#methods tbody td", "goal")
 
       assert_match(/\Agoal · Total 60.0%/, page.text("#status"))
       page.press("i")

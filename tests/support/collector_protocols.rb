@@ -28,8 +28,7 @@ class CollectorProtocols
   def initialize(limits)
     @limits = PYROSCOPE_LIMITS.merge(limits)
     @starts = {}
-    @tokens = @limits[:burst]
-    @refilled = Time.now
+    @admitted = Hash.new(0) # bytes, by the time of their request
     @lock = Mutex.new
   end
 
@@ -65,7 +64,10 @@ class CollectorProtocols
 
   # Pyroscope stores the good series of any request. Its push route gives the first error, and its OTLP route all.
   def each_by_itself(profiles, protocol, time)
-    errors = profiles.map { |profile| error_of(profile, time) }
+    errors = @lock.synchronize do
+      @tokens = tokens_at(time)
+      profiles.map { |profile| error_of(profile, time) }
+    end
     stored = profiles.reject.with_index { |_, index| errors[index] }
     return [stored, [200]] if errors.none?
 
@@ -91,11 +93,21 @@ class CollectorProtocols
   end
 
   def within_rate?(bytes, time)
-    @lock.synchronize do
-      @tokens = [@tokens + ([time - @refilled, 0].max * @limits[:rate]), @limits[:burst]].min
-      @refilled = [time, @refilled].max
-      @tokens >= bytes && (@tokens -= bytes)
+    return false if @tokens < bytes
+
+    @tokens -= bytes
+    @admitted[time] += bytes
+  end
+
+  # Decoding is far slower here than in Pyroscope, so requests get this far in another order than they came in.
+  # No stretch of time around `time` may have more than the burst and its share of the rate.
+  def tokens_at(time)
+    debts = @admitted.partition { |at, _| at <= time }.map do |side|
+      sum = 0
+      side.sort_by { |at, _| (at - time).abs }
+          .map { |at, bytes| (sum += bytes) - ((at - time).abs * @limits[:rate]) }.push(0).max
     end
+    @limits[:burst] - debts.sum
   end
 
   def pyroscope(body)

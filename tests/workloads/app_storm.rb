@@ -33,6 +33,12 @@ def serve_request(number)
   end
 end
 
+# The other storms' heaps seldom hold still for long enough to show what survives.
+def keep_objects(_numbers)
+  BUFFERS[rand(20)] = Array.new(10_000) { Object.new }
+  sleep 0.2
+end
+
 def sleep_in_fibers
   Fiber.set_scheduler(SleepScheduler.new)
   20.times { Fiber.schedule { Rbloupe.with_labels(job: "Fiber") { sleep(rand / 20) } } }

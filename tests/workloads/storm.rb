@@ -4,7 +4,8 @@
 require_relative "jobs"
 require_relative "app_storm" if ARGV.include?("app")
 
-STORMS = [:reload_code, :churn_threads, :churn_forks, :recurse, *(:serve_requests if ARGV.include?("app"))].freeze
+STORMS = [:reload_code, :churn_threads, :churn_forks, :recurse,
+          *(%i[serve_requests keep_objects] if ARGV.include?("app"))].freeze
 
 def reload_code(numbers)
   40.times { run_job(numbers.next, rand(1..5000)) }
