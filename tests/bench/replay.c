@@ -31,7 +31,9 @@ static bool tape_open(struct mode *mode, GError **error)
 {
 	tape = mode;
 	ticks = ticks_open(mode->sampler, mode->options.period_ns, 0, false,
-			   &(struct channel_listener){ .on_sample = keep, .context = mode }, error);
+			   &(struct channel_listener){
+				   .on_sample = keep, .context = mode, .tally = mode->tally },
+			   error);
 	return ticks;
 }
 
@@ -62,8 +64,7 @@ static double replay_window(struct recording *recording, uint64_t cores, uint64_
 		mode_emit(tape, samples->pdata[i % samples->len],
 			  (struct measure){ .values = { 1, tape->options.period_ns } });
 
-	g_autoptr(profile_t) recorded = recording_cut(recording);
-	g_autoptr(profile_t) window = profile_relabel(recorded, same_labels, NULL);
+	g_autoptr(profile_t) window = profile_relabel(recording_cut(recording), same_labels, NULL);
 
 	g_bytes_unref(pprof_render(window));
 	return (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / NS_PER_SECOND /
