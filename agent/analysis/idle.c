@@ -1,6 +1,7 @@
 #include "agent/analysis/idle.h"
 
 #include "agent/profile/labels.h"
+#include "agent/profile/requests.h"
 
 // Past this many frames, undecided samples count as busy.
 #define MAX_UNDECIDED_NODES (1U << 19)
@@ -12,8 +13,6 @@ enum frame_role {
 	ROLE_GAP = 8,
 	ROLE_SLEEP = 16,
 };
-
-static const char *const work_keys[] = { "endpoint", "job", "route", "test" };
 
 // A request, job or test begins in one of these, so its middleware and hooks are inside it too.
 static const char *const work_methods[] = {
@@ -115,8 +114,8 @@ static bool waits_outside_work(struct idle_rule *rule, const struct stack_sample
 
 	if (!state)
 		return false;
-	for (size_t i = 0; i < G_N_ELEMENTS(work_keys); i++)
-		if (labels_find(sample->labels, sample->label_count, work_keys[i]))
+	for (const char *const *key = request_name_keys; *key; key++)
+		if (labels_find(sample->labels, sample->label_count, *key))
 			roles = ROLE_WORK;
 	for (uint32_t i = 0; i < sample->depth && !(roles & ROLE_WORK); i++)
 		roles |= role_of(rule, sample->locations[i]);

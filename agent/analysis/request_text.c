@@ -6,6 +6,7 @@
 #include "agent/base/clock.h"
 #include "agent/base/colour.h"
 #include "agent/base/text.h"
+#include "agent/profile/requests.h"
 
 #define MIN_SHOWN_PERCENT 1
 #define MAX_SHOWN_ACTIVITIES 8
@@ -40,11 +41,9 @@ static void append_printable(const struct page *page, const char *before, const 
 
 static void append_name(const struct page *page, const char *before, const json_t *entry)
 {
-	static const char *const keys[] = { "endpoint", "job", "test", "route" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-		if (json_object_get(entry, keys[i]))
-			append_printable(page, before, string(entry, keys[i]));
+	for (const char *const *key = request_name_keys; *key; key++)
+		if (json_object_get(entry, *key))
+			append_printable(page, before, string(entry, *key));
 }
 
 // "-" for a figure that `object` lacks.

@@ -116,14 +116,18 @@ static int64_t step_of(const struct marks *marks, int64_t time_ns)
 	return CLAMP((time_ns - marks->since_ns) / marks->step_ns, 0, (int64_t)marks->steps - 1);
 }
 
-void marks_add_slot(struct marks *marks, const struct summary_slot *slot)
+static void add_losses(struct summary_slot *sum, const struct summary_slot *slot)
 {
-	struct summary_slot *sum = &marks->sums[step_of(marks, slot->start_ns)];
-	const struct run hole = { marks->end_ns, slot->start_ns };
-
 	sum->damaged_windows = bounded_sum(sum->damaged_windows, slot->damaged_windows);
 	sum->expected_samples = bounded_sum(sum->expected_samples, slot->expected_samples);
 	sum->lost_samples = bounded_sum(sum->lost_samples, slot->lost_samples);
+}
+
+void marks_add_slot(struct marks *marks, const struct summary_slot *slot)
+{
+	const struct run hole = { marks->end_ns, slot->start_ns };
+
+	add_losses(&marks->sums[step_of(marks, slot->start_ns)], slot);
 	if (!slot->windows)
 		return;
 	if (marks->end_ns && hole.end_ns - hole.start_ns >= MAX(MIN_GAP_NS, marks->step_ns / 2))
@@ -358,14 +362,8 @@ static void mark_losses(struct marks *marks)
 	for (unsigned int first = 0, end; first < marks->steps; first = end + 1) {
 		struct summary_slot sum = { 0 };
 
-		for (end = first; end < marks->steps && has_losses(&marks->sums[end]); end++) {
-			sum.damaged_windows =
-				bounded_sum(sum.damaged_windows, marks->sums[end].damaged_windows);
-			sum.expected_samples = bounded_sum(sum.expected_samples,
-							   marks->sums[end].expected_samples);
-			sum.lost_samples =
-				bounded_sum(sum.lost_samples, marks->sums[end].lost_samples);
-		}
+		for (end = first; end < marks->steps && has_losses(&marks->sums[end]); end++)
+			add_losses(&sum, &marks->sums[end]);
 		if (end > first)
 			add_mark(marks, "loss", marks->since_ns + first * marks->step_ns,
 				 marks->since_ns + end * marks->step_ns, describe_losses(&sum),

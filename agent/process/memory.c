@@ -15,6 +15,16 @@ void memory_file_close(struct memory_file *file)
 	file->state = MEMORY_FILE_UNTRIED;
 }
 
+static bool explain_failed_open(const char *path, int code, GError **error)
+{
+	if (code == ENOENT || code == ESRCH)
+		return fail_with(error, ERROR_PROCESS_GONE, "it has ended");
+	if (code == EMFILE)
+		return fail(error, "too many files are open for %s: raise `ulimit -n`", path);
+	return fail(error, "%s cannot be opened: %s; grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+		    path, g_strerror(code));
+}
+
 bool memory_file_open(struct memory_file *file, pid_t pid, GError **error)
 {
 	if (file->state == MEMORY_FILE_OPEN)
@@ -24,17 +34,12 @@ bool memory_file_open(struct memory_file *file, pid_t pid, GError **error)
 
 	file->state = MEMORY_FILE_UNAVAILABLE;
 	file->fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (file->fd < 0 && (errno == ENOENT || errno == ESRCH))
-		return fail_with(error, ERROR_PROCESS_GONE, "it has ended");
-	if (file->fd < 0 && errno != EMFILE)
-		return fail(error,
-			    "%s cannot be opened: %s; grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-			    path, g_strerror(errno));
+	if (file->fd < 0)
+		return explain_failed_open(path, errno, error);
 	// A crowd of processes must leave descriptors for the probes and the output.
-	if (file->fd < 0 || file->fd > sysconf(_SC_OPEN_MAX) / 2) {
-		if (file->fd >= 0)
-			close(file->fd);
-		return fail(error, "too many files are open for %s: raise `ulimit -n`", path);
+	if (file->fd > sysconf(_SC_OPEN_MAX) / 2) {
+		close(file->fd);
+		return explain_failed_open(path, EMFILE, error);
 	}
 	file->state = MEMORY_FILE_OPEN;
 	return true;

@@ -15,7 +15,7 @@
 
 #define MAX_TIME_NS (INT64_MAX / 2) // so that a start and a length can be added
 
-static const char *const name_keys[] = { "endpoint", "job", "test", NULL };
+const char *const request_name_keys[] = { "endpoint", "job", "test", "route", NULL };
 
 const struct profile_label *request_name_label(const struct profile_label *labels, size_t count)
 {
@@ -25,12 +25,12 @@ const struct profile_label *request_name_label(const struct profile_label *label
 	for (size_t left = count; left > 0; left--) {
 		const struct profile_label *label = &labels[left - 1];
 
-		if (!label->text || !*label->text)
+		if (!label->text || !*label->text ||
+		    !g_strv_contains(request_name_keys, label->key))
 			continue;
-		if (g_strv_contains(name_keys, label->key))
+		if (!request_name_is_provisional(label))
 			return label;
-		if (request_name_is_provisional(label))
-			route = label;
+		route = label;
 	}
 	return route;
 }

@@ -10,6 +10,10 @@
 #define USUAL_SHARE_UNKNOWN (-1)
 #define MIN_USUAL_SAMPLES 5 // fewer say nothing of what is usual
 
+// The keys of the labels that can name a request, ended by NULL. The BPF programs have them in
+// label_key_names_request().
+extern const char *const request_name_keys[];
+
 // The label that says what kind of request the sample with `labels` is part of: the outermost
 // `endpoint`, `job` or `test`, or else `route`. NULL if it has none.
 const struct profile_label *request_name_label(const struct profile_label *labels, size_t count);

@@ -24,7 +24,6 @@
 #define MAX_PROCESSES 4096
 #define TABLE_BUCKETS 8192
 #define MANY_PROCESSES_SCALE 4
-#define DEFER_WAKEUPS_AFTER_SECONDS 60
 #define EVENTS_PER_DRAIN 4096
 #define PROGRAM_BYTES (512U << 10) // an object's code, in the kernel and in libbpf
 
@@ -180,16 +179,16 @@ bool sampler_load(struct sampler *sampler, struct bpf_object_skeleton *skeleton,
 	struct bpf_map *walkers = bpf_object__find_map_by_name(object, "walkers");
 	const uint16_t channel = loaded_objects_next_channel(sampler->objects);
 
-	*settings = (struct settings){ .wake_at_bytes = ring_bytes(sampler) / 4,
-				       .agent_pid_namespace = own_pid_namespace(),
-				       .table_buckets = TABLE_BUCKETS * scale(sampler),
-				       .defer_wakeups_after_seconds =
-					       sampler->options.defers_wakeups
-						       ? DEFER_WAKEUPS_AFTER_SECONDS
-						       : 0,
-				       .channel = channel,
-				       .follow_all = sampler->options.follow_all,
-				       .native = sampler->options.native };
+	*settings =
+		(struct settings){ .wake_at_bytes = ring_bytes(sampler) / 4,
+				   .agent_pid_namespace = own_pid_namespace(),
+				   .table_buckets = TABLE_BUCKETS * scale(sampler),
+				   .defer_wakeups_after_seconds = sampler->options.defers_wakeups
+									  ? PROCESS_SETTLED_SECONDS
+									  : 0,
+				   .channel = channel,
+				   .follow_all = sampler->options.follow_all,
+				   .native = sampler->options.native };
 	if (walkers)
 		bpf_map__set_max_entries(walkers, libbpf_num_possible_cpus());
 	native_maps_resize(object, max_processes(sampler), sampler->options.many_processes);

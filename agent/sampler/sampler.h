@@ -15,6 +15,9 @@
 struct bpf_object_skeleton;
 struct timers;
 
+// A process of this age is taken to have booted, and needs less of the agent's attention.
+#define PROCESS_SETTLED_SECONDS 60
+
 struct sampler_options {
 	int64_t period_ns;
 	bool follow_all; // every process is in scope, not only those that are added

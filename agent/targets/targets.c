@@ -28,7 +28,7 @@
 
 // A server that has booted seldom changes its name or its cgroup, and asking /proc about each of
 // hundreds in every window would cost as much as their samples.
-#define SETTLED_NS (60 * NS_PER_SECOND)
+#define SETTLED_NS (PROCESS_SETTLED_SECONDS * NS_PER_SECOND)
 
 struct targets {
 	struct sampler *sampler;
