@@ -5,7 +5,7 @@ class SoakTest < TestCase
   include Soak
 
   MODES = %w[cpu wall alloc retained rss contention queries].freeze
-  COMPACTING_STORMS = [0, 4].freeze # whose heaps may be refused
+  COMPACTING_STORMS = %w[reload_code serve_requests].freeze # whose heaps may be refused
   WITH_YJIT = Rubies::CONDA.select { |build| build.name == "3.4.8" }
 
   # The names of code that has come and gone pile up to about 19 MB, and are then dropped.
@@ -34,7 +34,7 @@ class SoakTest < TestCase
     options += %w[--native --calls Kernel#raise --slower-than 5ms]
     outcome = soak(samples, modes: MODES, implied: %w[calls slow], options: options, program: program,
                             storm: workload("storm", "app", flags: sqlite_flags)) do
-      facts("storms").first.each_with_index do |pid, storm|
+      facts("storms").first.each do |storm, pid|
         heap = run_command(program, "heap", "-o", "heap.pb.gz", "--pid", pid, seconds: 300)
         assert_ran heap unless COMPACTING_STORMS.include?(storm) && heap.stderr.include?("its GC kept moving objects")
         assert_ran run_command(program, "snapshot", "--pid", pid, seconds: 300)

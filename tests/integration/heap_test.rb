@@ -40,9 +40,8 @@ class HeapTest < TestCase
 
   def test_the_rss_is_split_and_a_large_rest_gets_advice
     script = "A = Array.new(50) { 'x' * (1 << 20) }; B = Fiddle::Pointer.malloc(100 << 20); " \
-             "100.times { |i| B[i << 20, 1 << 20] = A[0] }; File.write('child', fork { sleep }); sleep"
-    start(ruby.path, "-rfiddle", "-e", script)
-    read_heap(wait_until("it has forked") { File.size?(path("child")) && File.read(path("child")) })
+             "100.times { |i| B[i << 20, 1 << 20] = A[0] }"
+    read_heap(fork_after(script, "-rfiddle"))
     private, shared, buffers, rest = [/(\S+) is private/, /(\S+) shared/, /buffers (\S+),/, /the rest (\d\S+)/]
                                      .map { |figure| @screen[figure, 1].then { _1.end_with?("MB") ? _1.to_f : 0 } }
 
@@ -54,9 +53,7 @@ class HeapTest < TestCase
   end
 
   def test_reading_a_fork_leaves_its_pages_shared
-    script = "A = Array.new(400_000) { |i| [i.to_s] * 100 if i.even? }; File.write('child', fork { sleep }); sleep"
-    start(ruby.path, "-e", script)
-    pid = wait_until("it has forked") { File.size?(path("child")) && File.read(path("child")) }
+    pid = fork_after("A = Array.new(400_000) { |i| [i.to_s] * 100 if i.even? }")
     kilobytes = ->(field) { Integer(File.read("/proc/#{pid}/smaps_rollup")[/^#{field}: +(\d+)/, 1]) }
     shared = kilobytes.call("Shared_Dirty")
     read_heap(pid)
@@ -85,5 +82,13 @@ class HeapTest < TestCase
 
     assert_empty paths_to(profile, "Left").keys.grep(/RIGHT|STEADY/)
     assert_empty paths_to(profile, "Right").keys.grep(/LEFT|STEADY/)
+  end
+
+  private
+
+  # The pid of a sleeping fork.
+  def fork_after(script, *flags)
+    start(ruby.path, *flags, "-e", "#{script}; File.write('child', fork { sleep }); sleep")
+    wait_until("it has forked") { File.size?(path("child")) && File.read(path("child")) }
   end
 end

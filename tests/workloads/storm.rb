@@ -64,5 +64,5 @@ storms = STORMS.each_with_index.map do |storm, first|
     send(storm, numbers) until File.exist?("stop")
   end
 end
-Witness.note(storms: storms)
+Witness.note(storms: STORMS.zip(storms).to_h)
 Witness.note(storm_ends: storms.map { |pid| Process.wait2(pid).last.to_i })
