@@ -80,7 +80,7 @@ struct task_struct___before_5_14 {
 };
 
 struct task_struct {
-	unsigned int __state; // NOLINT(bugprone-reserved-identifier)
+	unsigned int __state; // NOLINT(*-reserved-identifier)
 	unsigned int flags;
 	void *stack;
 	struct sched_entity se;
@@ -99,7 +99,7 @@ struct task_struct {
 	struct thread_struct thread;
 };
 
-struct bpf_iter__task { // NOLINT(bugprone-reserved-identifier)
+struct bpf_iter__task { // NOLINT(*-reserved-identifier)
 	struct task_struct *task;
 };
 

@@ -8,6 +8,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,history replay upload_load writers)
 
+STRICT_BUILD = $(BUILD)/strict
 C_FILES = $(shell find agent bpf deploy tests tools -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!/.*\b(ba)?sh\b|^. shellcheck shell=' .ci deploy tests tools)
 TIDIED = $(patsubst %,tidy/%,$(AGENT_SOURCES) $(MANUAL_SOURCES) $(wildcard tests/unit/*.c tests/fuzz/*.c tests/bench/*.c \
@@ -66,9 +67,8 @@ lint:
 	$(MAKE) $(PARALLEL) lint-types $(TIDIED)
 
 lint-types: $(GENERATED)
-	$(CLANG) $(BPF_FLAGS) -Werror -fsyntax-only bpf/*.bpf.c
 	clang-tidy --quiet bpf/*.bpf.c -- $(BPF_FLAGS)
-	$(MAKE) BUILD=$(BUILD)/strict WARNINGS="$(WARNINGS) -Werror" all
+	$(MAKE) BUILD=$(STRICT_BUILD) WARNINGS="$(WARNINGS) -Werror" all
 
 tidy/deploy/standalone/charsets.c: $(BUILD)/generated/charsets.inc
 

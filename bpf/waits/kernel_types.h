@@ -57,7 +57,7 @@ struct sock_common {
 };
 
 struct sock {
-	struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier)
+	struct sock_common __sk_common; // NOLINT(*-reserved-identifier)
 	__u32 sk_max_ack_backlog;
 };
 

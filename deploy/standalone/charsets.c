@@ -46,7 +46,7 @@ static char *convert(const struct charset *charset, const char *text, size_t siz
 	return g_string_free(converted, pending != 0);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(*-reserved-identifier): the linker's names
 __typeof__(g_convert) __real_g_convert, __wrap_g_convert;
 
 char *__wrap_g_convert(const char *text, gssize size, const char *to, const char *from, gsize *read,
@@ -60,4 +60,4 @@ char *__wrap_g_convert(const char *text, gssize size, const char *to, const char
 	}
 	return __real_g_convert(text, size, to, from, read, written, error);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(*-reserved-identifier)

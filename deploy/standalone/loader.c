@@ -12,7 +12,7 @@ struct function {
 	void *address;
 };
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(*-reserved-identifier): the linker's names
 
 // Distributions disagree on where the trusted certificates are.
 CURL *__real_curl_easy_init(void);
@@ -64,4 +64,4 @@ void *__wrap___libc_dlopen_mode(const char *name G_GNUC_UNUSED, int flags G_GNUC
 	return NULL;
 }
 
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(*-reserved-identifier)

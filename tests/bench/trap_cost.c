@@ -17,7 +17,7 @@
 #define CACHE_LINE 64
 #define BYTES_BETWEEN_HITS (1 << 20)
 
-extern const char __executable_start[]; // NOLINT(bugprone-reserved-identifier): the linker's name
+extern const char __executable_start[]; // NOLINT(*-reserved-identifier): the linker's name
 void probed(void), unprobed(void);
 
 #ifdef __aarch64__

@@ -10,7 +10,7 @@
 #include "tests/unit/library.h"
 
 // libdw leaks on some errors. It does not matter in the child process that uses it.
-const char *__asan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+const char *__asan_default_options(void) // NOLINT(*-reserved-identifier)
 {
 	return "detect_leaks=0:allocator_may_return_null=1";
 }

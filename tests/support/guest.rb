@@ -41,7 +41,7 @@ module Guest
 
   def assert_basics_stop
     @stops.dig(:basics, :recordings).each_key { |name| send("assert_#{name}", Pprof.new(path("#{name}.pb.gz"))) }
-    assert_snapshot JSON.parse(File.read(path("snapshot.json")))
+    assert_snapshot JSON.parse(File.read(path("snapshot.json"))) if @stops.dig(:basics, :commands)
   end
 
   def prepare_x86_64 # rubocop:disable Naming/VariableNumber

@@ -8,8 +8,8 @@
 #define ROUNDS 1500
 #define MOST_READS 2000000
 
-const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier,cert-*)
-const char *__asan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-*)
+const char *__asan_default_options(void); // NOLINT(*-reserved-identifier)
+const char *__asan_default_options(void) // NOLINT(*-reserved-identifier)
 {
 	return "max_allocation_size_mb=16";
 }

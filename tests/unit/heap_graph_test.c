@@ -9,8 +9,8 @@
 #define DAMAGES_PER_ROUND 500
 #define MOST_READS 1000000
 
-const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier,cert-*)
-const char *__asan_default_options(void) // NOLINT(bugprone-reserved-identifier,cert-*)
+const char *__asan_default_options(void); // NOLINT(*-reserved-identifier)
+const char *__asan_default_options(void) // NOLINT(*-reserved-identifier)
 {
 	return "max_allocation_size_mb=16";
 }

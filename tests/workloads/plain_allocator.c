@@ -1,11 +1,11 @@
 // An allocator that rbloupe knows no cheap place in. It passes each call on to glibc.
 #include <stddef.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's own names
+// NOLINTBEGIN(*-reserved-identifier): glibc's own names
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *block, size_t size);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(*-reserved-identifier)
 
 void *malloc(size_t size)
 {
