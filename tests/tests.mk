@@ -1,5 +1,5 @@
 # Tests, linters and the benchmark.
-SANITIZE := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+SANITIZE := -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 TEST_FLAGS = $(AGENT_FLAGS) -DWORKLOADS='"$(CURDIR)/tests/workloads"'
 
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(PROTO_SOURCES) $(wildcard tests/unit/*image.c) \
@@ -70,7 +70,13 @@ lint-types: $(GENERATED)
 	clang-tidy --quiet bpf/*.bpf.c -- $(BPF_FLAGS)
 	$(MAKE) BUILD=$(STRICT_BUILD) WARNINGS="$(WARNINGS) -Werror" all
 
-tidy/deploy/standalone/charsets.c: $(BUILD)/generated/charsets.inc
+# With every charset's table, this file alone takes clang-tidy a minute.
+tidy/deploy/standalone/charsets.c: TIDY_FLAGS = -iquote $(BUILD)/one-charset
+tidy/deploy/standalone/charsets.c: $(BUILD)/one-charset/charsets.inc
+
+$(BUILD)/one-charset/charsets.inc: deploy/standalone/charsets.rb
+	@mkdir -p $(@D)
+	$(call show,GEN) $(SYSTEM_RUBY) $< ISO-8859-1 > $@
 
 tidy/%: $(GENERATED)
-	@CLANG=$(CLANG) tools/tidy $* $(AGENT_FLAGS) -DWORKLOADS='"tests/workloads"' -fno-caret-diagnostics
+	@CLANG=$(CLANG) tools/tidy $* $(AGENT_FLAGS) $(TIDY_FLAGS) -DWORKLOADS='"tests/workloads"' -fno-caret-diagnostics

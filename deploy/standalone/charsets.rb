@@ -1,4 +1,4 @@
-# Prints the tables for charsets.c, from Ruby's own converters.
+# Prints the tables for charsets.c, from Ruby's own converters: those of the encodings that are named, or of all.
 EVERY_CHARACTER = [*0x80..0xd7ff, *0xe000..0xffff].pack("U*").freeze
 
 def table_of(encoding)
@@ -11,7 +11,8 @@ rescue Encoding::ConverterNotFoundError
   []
 end
 
-legacy = Encoding.list.select { |encoding| encoding.ascii_compatible? && !encoding.name.match?(/UTF|CESU/) }
+encodings = ARGV.empty? ? Encoding.list : ARGV.map { |name| Encoding.find(name) }
+legacy = encodings.select { |encoding| encoding.ascii_compatible? && !encoding.name.match?(/UTF|CESU/) }
 tables = legacy.to_h { |encoding| [encoding.name, table_of(encoding)] }.reject { |_, table| table.empty? }
 
 puts "static const struct charset charsets[] = {"

@@ -41,7 +41,7 @@ module Guest
 
   def assert_basics_stop
     @stops.dig(:basics, :recordings).each_key { |name| send("assert_#{name}", Pprof.new(path("#{name}.pb.gz"))) }
-    assert_snapshot JSON.parse(File.read(path("snapshot.json"))) if @stops.dig(:basics, :commands)
+    assert_snapshot JSON.parse(File.read(path("snapshot.json")))
   end
 
   def prepare_x86_64 # rubocop:disable Naming/VariableNumber
@@ -54,7 +54,8 @@ module Guest
   # The extensions sign their return addresses.
   def prepare_arm64(suite)
     root = assert_ran(run_command("#{RIGS}/debian-ruby", suite, seconds: 900)).stdout.chomp
-    FileUtils.cp(assert_ran(run_command("#{RIGS}/cross-build", seconds: 1800)).stdout.chomp, path("rbloupe"))
+    build = assert_ran(run_command("#{RIGS}/cross-build", "WARNINGS=-Wall -Wextra -Werror", seconds: 1800))
+    FileUtils.cp(build.stdout.chomp, path("rbloupe"))
     %w[extension leaky].each do |name|
       assert_ran run_command("aarch64-linux-gnu-gcc", "-O2", "-g", "-fomit-frame-pointer", "-shared", "-fPIC",
                              "-mbranch-protection=standard", *Dir["#{root}/usr/include/{,*/}ruby-*"].map { "-I#{_1}" },

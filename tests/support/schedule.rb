@@ -38,7 +38,7 @@ class Schedule
 
   private
 
-  # .ci/run holds this lock while it lints and builds for arm64.
+  # .ci/run holds this lock while it lints.
   def wait_for_other_work
     File.open(ENV["TEST_BUSY_LOCK"]) { |lock| lock.flock(File::LOCK_EX) } if ENV["TEST_BUSY_LOCK"]
   end

@@ -26,14 +26,13 @@ class TestCase < Minitest::Test
 
   attr_reader :ruby, :scratch
 
-  # Defines a test for each Ruby. To keep `make test` short, it has three of the usual six: the oldest, the newest, and
-  # one that the title picks. `make test-full` has all.
+  # Defines a test for each Ruby. To keep `make test` short, it has two of the usual six: the newest, and one
+  # that the title picks. `make test-full` has all.
   def self.on_each_ruby(title, since: "2.7", only: Rubies::ALL, &body)
     builds = only.select { |build| build.since?(since) }
-    oldest, *between, newest = (builds - Rubies::EXTRA).sort_by { |build| Gem::Version.new(build.version) }
-    if only == Rubies::ALL && between.any? && !ENV["TEST_ALL_RUBIES"]
-      builds = [oldest, between[title.sum % between.size], newest, *Rubies::EXTRA]
-    end
+    *older, newest = (builds - Rubies::EXTRA).sort_by { |build| Gem::Version.new(build.version) }
+    is_narrowed = only == Rubies::ALL && older.any? && !ENV["TEST_ALL_RUBIES"]
+    builds = [older[title.sum % older.size], newest, *Rubies::EXTRA] if is_narrowed
     builds.each do |build|
       define_method("test_#{title} on #{build.name}") do
         skip "Ruby #{build.name} needs micromamba" unless Rubies.available?(build)
