@@ -3,8 +3,6 @@ require_relative "../support/rails_server"
 require_relative "../support/test_case"
 
 class TogetherTest < TestCase
-  measures_time
-
   SIGNS = { "cpu" => "Object#working", "wall" => "Object#waiting", "alloc" => "Object#littering",
             "retained" => "Object#keeping" }.freeze
 
