@@ -12,7 +12,9 @@ module Bench
     TARGET_MB = 50
     TARGET_BUSY_PERCENT = 0.1
     TARGET_IDLE_PERCENT = 0.02
-    STORM_SLACK_MB = 1
+    # The unit of each figure, and by how much a storm may raise it. Up to 8 uploads wait at once, each on a socket.
+    FOOTPRINT = { "memory" => ["MB", 1], "sockets" => ["", 8], "other descriptors" => ["", 0],
+                  "process entries" => ["", 0] }.freeze
 
     # With no --pid, the agent must see only what the benchmark starts.
     OWN_MACHINE = %w[unshare --pid --fork --kill-child --mount-proc].freeze
@@ -104,21 +106,21 @@ module Bench
           [200, STORM_PROCESSES].map { |count| footprint_after_storm(agent, count) }
         end
 
-        { "memory" => "MB", "descriptors" => "", "process entries" => "" }.each_with_index do |(name, unit), index|
+        FOOTPRINT.each_with_index do |(name, (unit, _)), index|
           report.figure("#{name} before", before[index], unit)
           report.figure("#{name} after", after[index], unit)
         end
         report.target("agent: back where it began after the storm",
-                      met: after.zip(before, [STORM_SLACK_MB, 0, 0]).all? { |now, was, slack| now <= was + slack })
+                      met: after.zip(before, FOOTPRINT.values).all? { |now, was, (_, slack)| now <= was + slack })
       end
 
       def footprint_after_storm(agent, count)
         agent.child.write_line(count)
         agent.child.read_line(seconds: 600)
         sleep 3
-        resident, descriptors, entries =
-          agent.metrics.fetch_values("process_resident_memory_bytes", "process_open_fds", "rbloupe_bpf_processes")
-        [resident / MB, descriptors.to_i, entries.to_i]
+        sockets, others = Dir["/proc/#{agent.pid}/fd/*"].partition { |descriptor| File.socket?(descriptor) }
+        resident, entries = agent.metrics.fetch_values("process_resident_memory_bytes", "rbloupe_bpf_processes")
+        [resident / MB, sockets.size, others.size, entries.to_i]
       end
     end
   end
