@@ -14,7 +14,7 @@ SHELL_FILES = $(shell grep -rlE '^.!/.*\b(ba)?sh\b|^. shellcheck shell=' .ci dep
 TIDIED = $(patsubst %,tidy/%,$(AGENT_SOURCES) $(MANUAL_SOURCES) $(wildcard tests/unit/*.c tests/fuzz/*.c tests/bench/*.c \
 	deploy/standalone/*.c))
 
-.PHONY: test test-full test-programs bench lint lint-types
+.PHONY: test test-full test-programs bench lint lint-types strict
 .SECONDARY: $(SANITIZED) $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%.o,$(UNIT_TESTS) $(FUZZERS))
 -include $(wildcard $(BUILD)/sanitized/*/*/*.d)
 
@@ -66,8 +66,10 @@ lint:
 	NODE_PATH=/usr/share/nodejs eslint --format unix agent/format/page agent/format/history_page
 	$(MAKE) $(PARALLEL) lint-types $(TIDIED)
 
-lint-types: $(GENERATED)
+lint-types: $(GENERATED) strict
 	clang-tidy --quiet bpf/*.bpf.c -- $(BPF_FLAGS)
+
+strict:
 	$(MAKE) BUILD=$(STRICT_BUILD) WARNINGS="$(WARNINGS) -Werror" all
 
 # With every charset's table, this file alone takes clang-tidy a minute.
